@@ -1,0 +1,6 @@
+// The image itself, scaled: the counterpart of the sample's SobelCopyImage.
+#include "pool.cuh"
+
+extern "C" __global__ void run(const Job job) {
+  each_pixel(job, [&](int x, int y) { return job.sample(x, y); });
+}

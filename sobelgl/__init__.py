@@ -1,0 +1,28 @@
+"""An exact 16-bit Sobel filter and viewer, built on CUDA-OpenGL interop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sobelgl.errors import SobelError
+
+if TYPE_CHECKING:
+    from sobelgl.gl.pixel_buffer import PixelBuffer
+    from sobelgl.library import sobel
+    from sobelgl.viewer.live import Viewer
+
+__version__ = "0.1.0"
+__all__ = ["PixelBuffer", "SobelError", "Viewer", "sobel"]
+
+# Each name is imported on first use, so that `import sobelgl` loads no OpenGL, CUDA or Numba.
+_HOMES = {"PixelBuffer": "gl.pixel_buffer", "Viewer": "viewer.live", "sobel": "library"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sobelgl' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"sobelgl.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,44 @@
+"""What the two engines have in common, and the choice between them."""
+
+import logging
+from typing import Any, Protocol
+
+import numpy as np
+
+from sobelgl.cuda.driver import driver_installed
+from sobelgl.cuda.engine import CudaEngine
+from sobelgl.errors import CudaError
+from sobelgl.settings import Region, Settings
+
+log = logging.getLogger(__name__)
+
+
+class Engine(Protocol):
+    """Renders a region of a frame, pooled by a whole-number step."""
+
+    name: str
+
+    def load(self, frame: np.ndarray) -> Any:
+        """Puts a frame where the engine works, until the next one is loaded."""
+
+    def render(self, frame: Any, settings: Settings, region: Region, out: Any) -> None:
+        """Filters a loaded frame into memory of the engine's own kind."""
+
+    def fetch(self, frame: Any, settings: Settings, region: Region) -> np.ndarray:
+        """Filters a frame, loaded or not, into a new NumPy array."""
+
+    def close(self) -> None: ...
+
+
+def open_engine(backend: str, device: int | None = None) -> Engine:
+    """With `auto`, CUDA if it works. A driver that cannot be used is mentioned in one line."""
+    if backend == "cuda" or (backend == "auto" and device is not None):
+        return CudaEngine(device)
+    if backend == "auto" and driver_installed():
+        try:
+            return CudaEngine(device)
+        except CudaError as error:
+            log.warning("using the CPU: %s", error)
+    from sobelgl.cpu.engine import CpuEngine
+
+    return CpuEngine()

@@ -1,0 +1,1 @@
+"""OpenGL: contexts, the pixel buffer, and drawing."""

@@ -1,0 +1,182 @@
+"""The OpenGL half of a pixel buffer: its storage, the upload to a texture, and the host's map."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from OpenGL import GL, platform
+
+from sobelgl.errors import Cleanup, InputError, LifecycleError, OpenGLError
+
+# For each sample type: OpenGL's name for it, and the end of its texture format's name.
+TYPES = {
+    "uint8": (GL.GL_UNSIGNED_BYTE, "8"),
+    "uint16": (GL.GL_UNSIGNED_SHORT, "16"),
+    "int16": (GL.GL_SHORT, "16_SNORM"),
+    "float16": (GL.GL_HALF_FLOAT, "16F"),
+    "float32": (GL.GL_FLOAT, "32F"),
+}
+CHANNELS = {1: ("R", GL.GL_RED), 2: ("RG", GL.GL_RG), 3: ("RGB", GL.GL_RGB), 4: ("RGBA", GL.GL_RGBA)}
+# Rows with no gaps between them. The default alignment of 4 shears an odd width of 16-bit pixels.
+DENSE_ROWS = {
+    GL.GL_UNPACK_ALIGNMENT: 1,
+    GL.GL_UNPACK_ROW_LENGTH: 0,
+    GL.GL_UNPACK_SKIP_ROWS: 0,
+    GL.GL_UNPACK_SKIP_PIXELS: 0,
+}
+TARGET = GL.GL_PIXEL_UNPACK_BUFFER
+
+
+class UnpackBuffer:
+    """A pixel unpack buffer in the current OpenGL context, and the texture that it fills."""
+
+    transfer = "copy"
+
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike = np.uint16) -> None:
+        self.dtype = np.dtype(dtype)
+        if str(self.dtype) not in TYPES:
+            raise InputError(f"a pixel buffer holds {', '.join(TYPES)}, not {self.dtype}")
+        self._gl_context = platform.GetCurrentContext()
+        if not self._gl_context:
+            raise LifecycleError("a pixel buffer needs a current OpenGL context; open one first")
+        self.shape: tuple[int, ...] = ()
+        self._texture_shape: tuple[int, ...] = ()
+        self._capacity = 0
+        self._mapped = self._closed = False
+        self._limit = int(GL.glGetIntegerv(GL.GL_MAX_TEXTURE_SIZE))
+        with Cleanup() as cleanup:
+            self._open(cleanup)
+            self.resize(shape)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if not self._closed:
+            self._check("close")
+            self._closed = True
+            self._cleanup.__exit__(*error)
+
+    def close(self) -> None:
+        """Releases everything, in the reverse of the order it was made. Safe to repeat."""
+        self.__exit__(None, None, None)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def resize(self, shape: tuple[int, ...]) -> None:
+        """Sets the shape, and discards the pixels. The storage is kept unless it must grow."""
+        self._check("resize")
+        shape = tuple(int(n) for n in shape)
+        if len(shape) < 2 or shape[2:] not in ((), *((n,) for n in CHANNELS)) or min(shape) < 1:
+            raise InputError(f"shape must be (rows, columns) or (rows, columns, 1 to 4), not {shape}")
+        if max(shape) > self._limit:
+            raise InputError(f"shape {shape} is past OpenGL's limit of {self._limit} pixels a side")
+        size = prod(shape) * self.dtype.itemsize
+        if size > self._capacity:
+            # Spare room keeps a window that is being dragged larger from reallocating each frame.
+            size = max(size, self._capacity * 3 // 2)
+            self._capacity, self.shape = 0, ()
+            self._allocate(size)
+            self._capacity = size
+        self.shape = shape
+
+    @contextmanager
+    def map(self) -> Iterator[Any]:
+        """The pixels as a NumPy array, to be written in full and not kept."""
+        with self._mapping(), self._host_map() as pixels:
+            yield pixels
+
+    def upload(self) -> int:
+        """Copies the pixels into `texture`, which it binds to the active unit and returns."""
+        self._check("upload", filled=True)
+        height, width, *channels = self.shape
+        (kind, bits), (prefix, layout) = TYPES[str(self.dtype)], CHANNELS[prod(channels)]
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self.texture)
+        # With a buffer bound, the last argument is an offset into it: None, which is zero.
+        with self._bound(), _dense_rows():
+            if self._texture_shape == self.shape:
+                GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, 0, width, height, layout, kind, None)
+            else:
+                stored = getattr(GL, f"GL_{prefix}{bits}")
+                GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, stored, width, height, 0, layout, kind, None)
+                for name in (GL.GL_TEXTURE_MIN_FILTER, GL.GL_TEXTURE_MAG_FILTER):
+                    GL.glTexParameteri(GL.GL_TEXTURE_2D, name, GL.GL_NEAREST)
+                self._texture_shape = self.shape
+        return self.texture
+
+    def _open(self, cleanup: Cleanup) -> None:
+        self.texture = int(GL.glGenTextures(1))
+        cleanup.defer(GL.glDeleteTextures, 1, [self.texture])
+        self._name = int(GL.glGenBuffers(1))
+        cleanup.defer(GL.glDeleteBuffers, 1, [self._name])
+
+    def _allocate(self, size: int) -> None:
+        with self._bound():
+            GL.glBufferData(TARGET, size, None, GL.GL_STREAM_DRAW)
+            stored = ctypes.c_int64()
+            GL.glGetBufferParameteri64v(TARGET, GL.GL_BUFFER_SIZE, ctypes.byref(stored))
+        if stored.value != size:
+            raise OpenGLError(f"OpenGL is out of memory for a pixel buffer of {size} bytes")
+
+    def _check(self, action: str, filled: bool = False) -> None:
+        if self._closed:
+            raise LifecycleError(f"cannot {action} a pixel buffer that is closed")
+        if self._mapped:
+            raise LifecycleError(
+                f"cannot {action} a pixel buffer while it is mapped; leave the `with` block first"
+            )
+        if platform.GetCurrentContext() != self._gl_context:
+            raise LifecycleError(f"cannot {action} a pixel buffer unless its OpenGL context is current")
+        if filled and not self.shape:
+            raise LifecycleError(f"cannot {action} a pixel buffer whose resize failed; resize it again")
+
+    @contextmanager
+    def _mapping(self) -> Iterator[None]:
+        self._check("map", filled=True)
+        self._mapped = True
+        try:
+            yield
+        finally:
+            self._mapped = False
+
+    @contextmanager
+    def _host_map(self) -> Iterator[np.ndarray]:
+        access = GL.GL_MAP_WRITE_BIT | GL.GL_MAP_INVALIDATE_BUFFER_BIT
+        with self._bound():
+            address = GL.glMapBufferRange(TARGET, 0, self.nbytes, access)
+        try:
+            memory = (ctypes.c_byte * self.nbytes).from_address(address)
+            yield np.frombuffer(memory, self.dtype).reshape(self.shape)
+        finally:
+            with self._bound():
+                GL.glUnmapBuffer(TARGET)
+
+    @contextmanager
+    def _bound(self) -> Iterator[None]:
+        before = GL.glGetIntegerv(GL.GL_PIXEL_UNPACK_BUFFER_BINDING)
+        GL.glBindBuffer(TARGET, self._name)
+        try:
+            yield
+        finally:
+            GL.glBindBuffer(TARGET, int(before))
+
+
+@contextmanager
+def _dense_rows() -> Iterator[None]:
+    """Sets how rows are unpacked, and afterwards restores what the program had set."""
+    found = {name: int(GL.glGetIntegerv(name)) for name in DENSE_ROWS}
+    changed = [name for name in DENSE_ROWS if found[name] != DENSE_ROWS[name]]
+    for name in changed:
+        GL.glPixelStorei(name, DENSE_ROWS[name])
+    try:
+        yield
+    finally:
+        for name in changed:
+            GL.glPixelStorei(name, found[name])

@@ -1,0 +1,45 @@
+"""Frames to test with, and a comparison that goes by bits."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from sobelgl.settings import Region
+
+ODDITIES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-42, -0.0], np.float32)
+
+
+def noise(shape, dtype="uint16", seed=0):
+    """Samples over a type's whole range; floats of every size, with a few oddities."""
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind != "f":
+        limits = np.iinfo(dtype)
+        return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    frame = (rng.normal(size=shape) * 10.0 ** rng.integers(-2, 5, shape)).astype(np.float32)
+    odd = rng.random(shape) < rng.choice([0, 0.02, 0.3])
+    frame[odd] = rng.choice(ODDITIES, odd.sum())
+    return frame
+
+
+def step(low, high, dtype):
+    return np.array([[low, low, high, high]] * 3, dtype)
+
+
+@st.composite
+def regions(draw, shape, pooled):
+    size = draw(st.sampled_from([2, 3, 4, 5, 8, 11, 16, 33, 300])) if pooled else 1
+    if draw(st.booleans()):
+        return Region.whole(shape, size)
+    spans = []
+    for length in shape:
+        blocks = -(-length // size)
+        first = draw(st.integers(0, blocks - 1))
+        last = draw(st.integers(first + 1, blocks))
+        spans.append((first * size, min(last * size, length) - first * size))
+    (y, height), (x, width) = spans
+    return Region(x, y, width, height, size)
+
+
+def assert_same_bits(got, wanted):
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    bits = f"u{got.itemsize}"
+    np.testing.assert_array_equal(got.view(bits), wanted.view(bits))

@@ -1,0 +1,26 @@
+"""Marks for tests that need something of the machine. None of them asks sobelgl itself."""
+
+import os
+import shutil
+from ctypes.util import find_library
+from importlib.util import find_spec
+
+import pytest
+
+# On a machine that is meant to have everything but a GPU, a missing piece is a failure.
+COMPLETE = bool(os.environ.get("SOBELGL_TEST_ALL"))
+
+HAS_GPU = bool(shutil.which("nvidia-smi") and find_spec("pycuda"))
+
+
+def _needs(present, what):
+    return pytest.mark.skipif(not (present or COMPLETE), reason=f"needs {what}")
+
+
+gpu = pytest.mark.gpu
+egl = _needs(find_library("EGL") and find_library("OpenGL"), "libEGL and libOpenGL")
+screen = _needs(
+    shutil.which("Xvfb") and shutil.which("xdotool") and find_library("GLX"),
+    "Xvfb, xdotool and libGLX",
+)
+bindings = _needs(find_spec("cuda") and find_spec("cuda.bindings"), "cuda-bindings and NVRTC")

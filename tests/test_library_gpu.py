@@ -1,0 +1,183 @@
+"""`sobel()` on other libraries' GPU arrays."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import needs
+import numpy as np
+import pytest
+from frames import assert_same_bits, noise
+
+from sobelgl import sobel
+
+pytestmark = needs.gpu
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+class OnlyInterface:
+    def __init__(self, array):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+VIEWS = {
+    "whole": lambda a: a,
+    "frame": lambda a: a[1, 2],
+    "crop": lambda a: a[..., 3:-2, 5:-1],
+    "every other": lambda a: a[..., ::2, ::3],
+    "flipped": lambda a: a[::-1, :, ::-1, ::-1],
+    "transposed": lambda a: a.transpose(1, 0, 3, 2),
+    "uneven stack": lambda a: a[:, 1:],
+    "one column": lambda a: a[..., 7:8],
+    "empty": lambda a: a[:0],
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(("source", "result"), [("int16", "uint16"), ("float32", "float32")])
+def test_strided_views_in_and_out(cupy, view, source, result):
+    host, view = noise((2, 3, 37, 263), source), VIEWS[view]
+    wanted = sobel(view(host), 0.1, dtype=result)
+    assert_same_bits(sobel(view(cupy.asarray(host)), 0.1, dtype=result).get(), wanted)
+    canvas, painted = cupy.full(host.shape, 7, result), np.full(host.shape, 7, result)
+    out = view(canvas)
+    assert sobel(view(cupy.asarray(host)), 0.1, out=out) is out
+    view(painted)[...] = wanted
+    assert_same_bits(canvas.get(), painted)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "level"),
+    [("bool", 0), ("int8", -9), ("uint8", 9), ("float16", 0), ("int32", 0), ("int32", -(10**9)),
+     ("uint32", 4 * 10**9), ("int64", -(2**62)), ("uint64", 2**63), ("float64", 0),
+     ("float64", 1e12)],
+)  # fmt: skip
+def test_every_type_gives_the_hosts_bits(cupy, dtype, level):
+    host = (noise((2, 50, 70)) % 100).astype(dtype) + np.array(level, dtype)
+    assert_same_bits(sobel(cupy.asarray(host)).get(), sobel(host))
+
+
+def test_more_frames_than_one_grid_holds(cupy):
+    host = noise((70000, 2, 5))
+    assert_same_bits(sobel(cupy.asarray(host)).get(), sobel(host))
+
+
+def test_more_than_2_to_the_31_samples(cupy):
+    band = noise((64, 40000))
+    edges = sobel(cupy.tile(cupy.asarray(band), (900, 1)), 0.1, dtype="uint16")
+    assert_same_bits(edges[-63:].get(), sobel(band, 0.1, dtype="uint16")[1:])
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint16", "float16", "bfloat16", "float32"])
+def test_tensors_give_tensors(torch, dtype):
+    host = (noise((3, 40, 50)) % 200).astype(np.float32)
+    tensor = torch.from_numpy(host).cuda().to(getattr(torch, dtype))
+    edges = sobel(tensor.requires_grad_(tensor.is_floating_point()), dtype=torch.float32)
+    assert edges.is_cuda
+    assert_same_bits(edges.cpu().numpy(), sobel(host))
+
+
+@pytest.mark.parametrize("wrapper", [OnlyInterface, OnlyDLPack])
+def test_any_producer_gets_a_result_that_others_wrap(cupy, torch, wrapper):
+    host = noise((30, 50))
+    edges = sobel(wrapper(cupy.asarray(host)[:, 1:]))
+    assert_same_bits(cupy.asarray(edges).get(), sobel(host[:, 1:]))
+    assert cupy.from_dlpack(edges).data.ptr == edges.pointer
+    assert torch.as_tensor(edges, device="cuda").data_ptr() == edges.pointer
+    tensor = torch.from_dlpack(edges)
+    del edges
+    assert_same_bits(tensor.cpu().numpy(), sobel(host[:, 1:]))
+
+
+@pytest.mark.parametrize("wrapper", [lambda a: a, OnlyInterface, OnlyDLPack])
+def test_a_slow_producer_on_another_stream(cupy, wrapper):
+    host = noise((300, 500))
+    late, frame = cupy.asarray(host), cupy.zeros(host.shape, host.dtype)
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() { auto t = clock64(); while (clock64() - t < 2e8); }',
+        "spin",
+    )
+    sobel(wrapper(frame))  # compiling would outlast the producer
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        spin((1,), (1,), ())
+        frame[...] = late
+        edges = cupy.asarray(sobel(wrapper(frame)))
+        frame.fill(0)
+        assert_same_bits(edges.get(), sobel(host))
+
+
+def test_a_slow_tensor_on_another_stream(torch):
+    host = noise((300, 500), "int16")
+    late = torch.from_numpy(host).cuda()
+    frame = torch.zeros_like(late)
+    sobel(frame)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        frame.copy_(late)
+        assert_same_bits(sobel(frame).cpu().numpy(), sobel(host))
+
+
+def test_threads_with_their_own_streams(cupy):
+    def work(seed):
+        host = noise((100 + seed, 333), ["uint16", "uint8", "int32"][seed % 3], seed)
+        with cupy.cuda.Stream(null=seed % 2 == 0, non_blocking=seed % 2 == 1):
+            assert_same_bits(sobel(cupy.asarray(host)).get(), sobel(host))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(200)))
+
+
+def test_the_current_context_is_left_as_found(cupy):
+    from cuda.bindings.driver import cuCtxGetCurrent
+
+    frame, out = cupy.zeros((5, 5), "int16"), cupy.empty((5, 5), "float32")
+
+    def contexts():
+        before = int(cuCtxGetCurrent()[1])
+        sobel(OnlyInterface(frame), out=OnlyInterface(out))
+        return before, int(cuCtxGetCurrent()[1])
+
+    with ThreadPoolExecutor(1) as pool:
+        for before, after in (contexts(), pool.submit(contexts).result()):
+            assert before == after
+
+
+def test_bad_outs_are_refused(cupy):
+    both = cupy.zeros((8, 20), "uint16")
+    for out, cause in [
+        (both[:, 5:15], "overlaps"),
+        (np.zeros((8, 10), "uint16"), "same GPU"),
+        (cupy.zeros((8, 9), "uint16"), "shape"),
+        (cupy.zeros((8, 10), "int16"), "dtype"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            sobel(both[:, :10], out=out)
+    assert not sobel(both[:, :10], out=both[:, 10:]).any()
+
+
+@pytest.mark.parametrize("context", ["autoinit", "autoprimaryctx"])
+def test_pycuda_arrays_in_the_programs_context(context):
+    program = f"""
+import numpy as np, pycuda.{context}, pycuda.gpuarray as gpuarray, sobelgl
+edges = sobelgl.sobel(gpuarray.to_gpu(np.array([[0, 0, 9, 9]], "int16")))
+print(type(edges).__name__, edges.get().tolist())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == "GPUArray [[0.0, 36.0, 36.0, 0.0]]\n"
