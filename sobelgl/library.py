@@ -22,7 +22,9 @@ from sobelgl.settings import (
 if TYPE_CHECKING:
     from sobelgl.cpu.engine import CpuEngine
 
-OVERLAP = "out overlaps the input, whose pixels would be overwritten before use; pass a separate array"
+OVERLAP = (
+    "out overlaps the input, whose pixels would be overwritten before use; pass a separate array"
+)
 
 
 def sobel(
@@ -107,7 +109,11 @@ def _cpu() -> "CpuEngine":
 def _check_out(wanted: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
     if shape != wanted:
         raise InputError(f"out has shape {shape}, but the input has shape {wanted}")
-    if 0 in strides and 0 not in shape and any(n > 1 and not s for n, s in zip(shape, strides, strict=True)):
+    if (
+        0 in strides
+        and 0 not in shape
+        and any(n > 1 and not s for n, s in zip(shape, strides, strict=True))
+    ):
         raise InputError("out is a broadcast view, whose elements share memory; pass a real array")
 
 
@@ -119,7 +125,9 @@ def _settings(strength: float, measure: str, dtype: Any, out_dtype: Any) -> Sett
     return Settings(
         checked_strength(strength),
         checked_choice("measure", measure, MEASURES),
-        dtype=checked_choice("the result's dtype", names.pop() if names else "float32", RESULT_TYPES),
+        dtype=checked_choice(
+            "the result's dtype", names.pop() if names else "float32", RESULT_TYPES
+        ),
     )
 
 

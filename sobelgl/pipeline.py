@@ -48,6 +48,10 @@ class Pipeline:
                     engine.render(frame, settings, region, layer)
         buffer.upload()
 
+    def finish(self) -> None:
+        """Waits until everything queued has been drawn."""
+        GL.glFinish()
+
     def read(self) -> np.ndarray:
         """The texture's pixels, as OpenGL has them."""
         pixels = np.empty(self._buffer.shape, self._dtype)

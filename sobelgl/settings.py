@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sobelgl.errors import InputError
 
 MEASURES = ("l1", "l2", "x", "y")
+VIEWS = ("edges", "image", "overlay", "split")  # the last two only in a window
 KERNELS = ("tuned", "texture", "shared")
 BACKENDS = ("auto", "cuda", "cpu")
 SOURCE_TYPES = ("int16", "uint16", "float32")

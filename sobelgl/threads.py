@@ -15,7 +15,13 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 def in_order(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int = CORES
 ) -> Generator[Result, None, None]:
-    """Like `map`, on threads, and never more than `threads` results ahead of the consumer."""
+    """Like `map`, on threads, and never more than `threads` results ahead of the consumer.
+
+    With no threads, the caller's own does the work.
+    """
+    if not threads:
+        yield from map(work, items)
+        return
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:

@@ -89,7 +89,9 @@ def test_kernels_write_their_region_and_nothing_else(kernel):
         canvas = cupy.full((25, 523), 7, "uint16")
         cupy.cuda.Device().synchronize()
         place = np.s_[2:23, left : left + 501]
-        engine.render(engine.load(frame), chosen, Region.whole(frame.shape), on_gpu(canvas[place]).view)
+        engine.render(
+            engine.load(frame), chosen, Region.whole(frame.shape), on_gpu(canvas[place]).view
+        )
         engine.stream.synchronize()
         wanted = np.full(canvas.shape, 7, "uint16")
         wanted[place] = reference.render(frame, chosen)

@@ -58,7 +58,9 @@ def test_the_quick_magnitude_is_exact_for_every_16_bit_gradient():
       }
     }"""
     macros = "-DSOURCE=short", "-DRESULT=float", "-DVALUE=L2"
-    kernel = cupy.RawKernel((FOLDER / "pixel.cuh").read_text() + check, "check", ("-std=c++17", *macros))
+    kernel = cupy.RawKernel(
+        (FOLDER / "pixel.cuh").read_text() + check, "check", ("-std=c++17", *macros)
+    )
     counts, largest = cupy.zeros(2, "uint64"), 4 * 65535
     kernel((largest + 1,), (256,), (counts,))
     undecided, wrong = counts.tolist()

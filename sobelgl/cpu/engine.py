@@ -36,7 +36,9 @@ class CpuEngine:
     def load(self, frame: np.ndarray) -> np.ndarray:
         return frame
 
-    def render(self, frame: np.ndarray, settings: Settings, region: Region, out: np.ndarray) -> None:
+    def render(
+        self, frame: np.ndarray, settings: Settings, region: Region, out: np.ndarray
+    ) -> None:
         x, y, width, height, step = region
         source, result = frame.reshape(-1, *frame.shape[-2:]), out.reshape(-1, *region.shape)
         run = loop(settings.value, TYPE_NAMES[frame.dtype], settings.dtype, step > 1)

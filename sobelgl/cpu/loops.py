@@ -108,11 +108,15 @@ def loop(name: str, source_type: str, result_type: str, pooled: bool) -> Callabl
                     continue
                 rows = uint64(max(y - 1, 0)), uint64(y), uint64(min(y + 1, height - 1))
                 for x in range(left + 1, right - 1):
-                    edge = _edge(value, source, frame, rows, uint64(x - 1), uint64(x), uint64(x + 1))
+                    edge = _edge(
+                        value, source, frame, rows, uint64(x - 1), uint64(x), uint64(x + 1)
+                    )
                     take(frame, uint64(row), x, edge)
                 for x in (left, right - 1):
                     lt, rt = uint64(max(x - 1, 0)), uint64(min(x + 1, width - 1))
-                    take(frame, uint64(row), x, _edge(value, source, frame, rows, lt, uint64(x), rt))
+                    take(
+                        frame, uint64(row), x, _edge(value, source, frame, rows, lt, uint64(x), rt)
+                    )
             if pooled:
                 for cell in range(result.shape[2]):
                     total, count, peak = 0.0, 0, float32(-1)

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from functools import cache, lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 

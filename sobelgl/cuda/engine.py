@@ -57,7 +57,9 @@ class CudaEngine:
         with self._lock, self.context:
             return self._upload(frame, self._resident)
 
-    def render(self, frame: DeviceArray, settings: Settings, region: Region, out: DeviceArray) -> None:
+    def render(
+        self, frame: DeviceArray, settings: Settings, region: Region, out: DeviceArray
+    ) -> None:
         """Queues the filter on the engine's stream."""
         with self._lock, self.context:
             if settings.kernel == "texture" and settings.view == "edges":
@@ -69,7 +71,9 @@ class CudaEngine:
                 launch = self.kernels.plan(pixels, target, settings, inner)
                 launch(pixels.pointer, target.pointer, self.stream, texture)
 
-    def fetch(self, frame: DeviceArray | np.ndarray, settings: Settings, region: Region) -> np.ndarray:
+    def fetch(
+        self, frame: DeviceArray | np.ndarray, settings: Settings, region: Region
+    ) -> np.ndarray:
         """The result on the host. Of a host frame, only the rows that it needs are uploaded."""
         result = np.empty(region.shape, settings.dtype)
         with self._lock, self.context:
@@ -126,6 +130,8 @@ class CudaEngine:
         gathered = self._input.array(probe.shape, probe.dtype, align=1)
         self.kernels.copy(gathered, probe, self.stream)
         samples = np.empty((probe.shape[0], prod(probe.shape[1:])), probe.dtype)
-        copy_frame(samples, DeviceArray.dense(gathered.pointer, samples.shape, probe.dtype), self.stream)
+        copy_frame(
+            samples, DeviceArray.dense(gathered.pointer, samples.shape, probe.dtype), self.stream
+        )
         self.stream.synchronize()
         return np.array([common_offset(frame) for frame in samples], probe.dtype)

@@ -38,7 +38,9 @@ def filter_on_gpu(source: GpuArray, settings: Settings, out: GpuArray | None) ->
         into = out and (out.pointer % 16, out.layout)
         if launch := _direct(engine, source.pointer % 16, source.layout, into, settings):
             shape = source.layout[0]
-            result, pointer = (None, out.pointer) if out else source.empty(source.owner, shape, settings.dtype)
+            result, pointer = (
+                (None, out.pointer) if out else source.empty(source.owner, shape, settings.dtype)
+            )
             try:
                 launch(source.pointer, pointer, None)
             except driver.pycuda().Error as error:
@@ -61,7 +63,9 @@ def _in_steps(
         if 0 in view.shape:
             return result
         # The temporaries are held until the source's stream has been made to wait for their use.
-        converted, frames = (None, view) if view.plain else _new(engine, source, engine_type(view.dtype))
+        converted, frames = (
+            (None, view) if view.plain else _new(engine, source, engine_type(view.dtype))
+        )
         staged, edges = (None, target) if target.plain else _new(engine, source, target.dtype)
     with engine.between(source.stream, (out or source).stream):
         if converted is not None:
@@ -103,9 +107,19 @@ def _direct(
 ) -> Launch | None:  # fmt: skip
     """The one launch that does the whole job, if there is one. New arrays are always aligned."""
     source = DeviceArray(start, *layout)
-    target = DeviceArray(into[0], *into[1]) if into else DeviceArray.dense(0, source.shape, settings.dtype)
+    target = (
+        DeviceArray(into[0], *into[1])
+        if into
+        else DeviceArray.dense(0, source.shape, settings.dtype)
+    )
     runs = list(stacks(source, target))
-    if source.plain and target.plain and len(runs) == 1 and 0 < source.shape[-2] <= MAX_ROWS and source.shape[-1]:
+    if (
+        source.plain
+        and target.plain
+        and len(runs) == 1
+        and 0 < source.shape[-2] <= MAX_ROWS
+        and source.shape[-1]
+    ):
         with engine.context:
             return engine.kernels.plan(runs[0][0], runs[0][1], settings, Region.whole(source.shape))
     return None

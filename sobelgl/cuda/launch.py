@@ -50,7 +50,9 @@ def filter_variant(
     return Variant(kernel, tuple(macros.items()), threads, span, rows)  # type: ignore[arg-type]
 
 
-def _tuned_block(source: str, result: str, value: str, pooled: bool, aligned: bool) -> tuple[int, int]:
+def _tuned_block(
+    source: str, result: str, value: str, pooled: bool, aligned: bool
+) -> tuple[int, int]:
     return (32, 4) if pooled else (128, 16)
 
 
@@ -120,7 +122,12 @@ class Kernels:
         length = vector_length(source.dtype, result.dtype, pooled)
         _, source_stride, source_pitch = source_places = _in_samples(source)
         _, result_stride, result_pitch = result_places = _in_samples(result)
-        places = (*source_places, source.shape[-1], x, *((step,) if pooled else (width, *result_places)))
+        places = (
+            *source_places,
+            source.shape[-1],
+            x,
+            *((step,) if pooled else (width, *result_places)),
+        )
         aligned = not any(place % length for place in places)
         variant = filter_variant(
             settings.kernel, settings.value, source.dtype, result.dtype, pooled, aligned

@@ -26,7 +26,9 @@ class DeviceArray(NamedTuple):
     dtype: str
 
     @classmethod
-    def dense(cls, pointer: int, shape: tuple[int, ...], dtype: str, align: int = 1) -> "DeviceArray":
+    def dense(
+        cls, pointer: int, shape: tuple[int, ...], dtype: str, align: int = 1
+    ) -> "DeviceArray":
         """Rows one after another, each starting on a multiple of `align` bytes."""
         size = ITEM_SIZE[dtype]
         pitch = -(-shape[-1] * size // align) * align
@@ -90,7 +92,10 @@ def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
         frames = min(65535, prod(leading) - first)
         yield tuple(
             DeviceArray(
-                a.pointer + first * stride, (frames, *a.shape[-2:]), (stride, *a.strides[-2:]), a.dtype
+                a.pointer + first * stride,
+                (frames, *a.shape[-2:]),
+                (stride, *a.strides[-2:]),
+                a.dtype,
             )
             for a, stride in zip(arrays, even, strict=True)
         )
@@ -122,7 +127,9 @@ class Scratch:
             self._allocation, self._size = None, 0
 
 
-def copy_frame(target: DeviceArray | np.ndarray, source: DeviceArray | np.ndarray, stream: Any) -> None:
+def copy_frame(
+    target: DeviceArray | np.ndarray, source: DeviceArray | np.ndarray, stream: Any
+) -> None:
     """Queues the copy of one frame whose rows are contiguous, to or from the host."""
     copy = driver.pycuda().Memcpy2D()
     if isinstance(source, DeviceArray):

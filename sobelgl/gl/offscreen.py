@@ -45,7 +45,9 @@ def _display(cuda_device: int | None) -> Any:
     from OpenGL.EGL.EXT import device_enumeration, device_query, platform_base, platform_device
 
     def elsewhere(device: Any) -> bool:
-        if b"EGL_NV_device_cuda" not in device_query.eglQueryDeviceStringEXT(device, EGL.EGL_EXTENSIONS):
+        if b"EGL_NV_device_cuda" not in device_query.eglQueryDeviceStringEXT(
+            device, EGL.EGL_EXTENSIONS
+        ):
             return True
         ordinal = EGL.EGLAttrib(-1)
         try:

@@ -92,7 +92,8 @@ class PixelBuffer(UnpackBuffer):
                 pointer, size = driver.call("cuGraphicsResourceGetMappedPointer", self._resource)
                 if size < self.nbytes:
                     raise CudaError(
-                        f"the mapped buffer has {size} bytes, not {self.nbytes}: {driver.REMEDIES[205]}"
+                        f"the mapped buffer has {size} bytes, not {self.nbytes}: "
+                        + driver.REMEDIES[205]
                     )
             else:
                 pointer = self._staging.array((1, self.nbytes), "uint8").pointer
@@ -116,7 +117,9 @@ class PixelBuffer(UnpackBuffer):
         super()._allocate(size)
         if self.transfer == "interop":
             with self._context:
-                self._resource = driver.call("cuGraphicsGLRegisterBuffer", self._name, WRITE_DISCARD)
+                self._resource = driver.call(
+                    "cuGraphicsGLRegisterBuffer", self._name, WRITE_DISCARD
+                )
 
     def _unregister(self) -> None:
         resource, self._resource = self._resource, None

@@ -20,7 +20,12 @@ TYPES = {
     "float16": (GL.GL_HALF_FLOAT, "16F"),
     "float32": (GL.GL_FLOAT, "32F"),
 }
-CHANNELS = {1: ("R", GL.GL_RED), 2: ("RG", GL.GL_RG), 3: ("RGB", GL.GL_RGB), 4: ("RGBA", GL.GL_RGBA)}
+CHANNELS = {
+    1: ("R", GL.GL_RED),
+    2: ("RG", GL.GL_RG),
+    3: ("RGB", GL.GL_RGB),
+    4: ("RGBA", GL.GL_RGBA),
+}
 # Rows with no gaps between them. The default alignment of 4 shears an odd width of 16-bit pixels.
 DENSE_ROWS = {
     GL.GL_UNPACK_ALIGNMENT: 1,
@@ -75,7 +80,9 @@ class UnpackBuffer:
         self._check("resize")
         shape = tuple(int(n) for n in shape)
         if len(shape) < 2 or shape[2:] not in ((), *((n,) for n in CHANNELS)) or min(shape) < 1:
-            raise InputError(f"shape must be (rows, columns) or (rows, columns, 1 to 4), not {shape}")
+            raise InputError(
+                f"shape must be (rows, columns) or (rows, columns, 1 to 4), not {shape}"
+            )
         if max(shape) > self._limit:
             raise InputError(f"shape {shape} is past OpenGL's limit of {self._limit} pixels a side")
         size = prod(shape) * self.dtype.itemsize
@@ -133,9 +140,13 @@ class UnpackBuffer:
                 f"cannot {action} a pixel buffer while it is mapped; leave the `with` block first"
             )
         if platform.GetCurrentContext() != self._gl_context:
-            raise LifecycleError(f"cannot {action} a pixel buffer unless its OpenGL context is current")
+            raise LifecycleError(
+                f"cannot {action} a pixel buffer unless its OpenGL context is current"
+            )
         if filled and not self.shape:
-            raise LifecycleError(f"cannot {action} a pixel buffer whose resize failed; resize it again")
+            raise LifecycleError(
+                f"cannot {action} a pixel buffer whose resize failed; resize it again"
+            )
 
     @contextmanager
     def _mapping(self) -> Iterator[None]:

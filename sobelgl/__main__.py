@@ -1,0 +1,5 @@
+import sys
+
+from sobelgl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,115 @@
+"""JPEG, GIF and the long tail, through imageio, or imagecodecs where Pillow would lose bits."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image, ImageMode, UnidentifiedImageError
+
+from sobelgl.errors import InputError
+from sobelgl.files.normalise import grey, oriented, oriented_size
+from sobelgl.files.npy import colour_axes
+from sobelgl.files.source import Geometry, Reader, Source
+
+# Source has the size limit; Pillow's own is below what people bring.
+Image.MAX_IMAGE_PIXELS = None
+
+# Modes that NumPy gets as they are; the others go through RGB.
+PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
+# Formats with more than 8 bits that Pillow narrows, or does not open at all.
+DEEP_CODECS = {"JPEG2000": "jpeg2k", "AVIF": "avif"}
+OTHER_CODECS = {b"\xff\xd8\xff": "jpeg", b"\xff\x0a": "jpegxl", b"\0\0\0\x0cJXL ": "jpegxl"}
+
+
+def sources(path: Path) -> list[Source]:
+    try:
+        header = Image.open(path)
+    except UnidentifiedImageError:
+        return _without_header(path)
+    with header:
+        # The further frames of a camera's JPEG are previews.
+        frames = 1 if header.format == "MPO" else getattr(header, "n_frames", 1)
+        orientation = exif_orientation(header)
+        shape = frames, *oriented_size(header.height, header.width, orientation)
+        geometry, dtype = (
+            density(header, orientation),
+            np.dtype(ImageMode.getmode(header.mode).typestr),
+        )
+        mode = None if header.mode in PLAIN_MODES else "RGB"
+        codec = DEEP_CODECS.get(header.format or "")
+        if header.format == "SGI" and _start(path)[3] == 2:
+            raise InputError("16-bit SGI would be read at 8 bits; convert it to TIFF or PNG")
+
+    @contextmanager
+    def opener() -> Iterator[Reader]:
+        import imageio.v3 as iio
+
+        lock = threading.Lock()
+
+        def decode(index: int) -> np.ndarray:
+            if codec:
+                options = {"index": index} if frames > 1 else {}
+                return getattr(imagecodecs, f"{codec}_decode")(path.read_bytes(), **options)
+            with lock:
+                return file.read(index=index, mode=mode, writeable_output=False)
+
+        with path.open("rb") as stream, iio.imopen(stream, "r", plugin="pillow") as file:
+            yield lambda index: grey(oriented(decode(index), orientation))
+
+    return [Source((path,), shape, dtype, opener, "T", geometry=geometry)]
+
+
+def exif_orientation(header: Image.Image) -> int:
+    return header.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def density(header: Image.Image, orientation: int) -> Geometry:
+    x, y = header.info.get("dpi", (0, 0))
+    turned = oriented_size(0, 1, orientation)[0]
+    return (
+        Geometry((float(y), float(x)) if turned else (float(x), float(y)), "inch")
+        if x > 0 < y
+        else Geometry()
+    )
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
+
+
+def _without_header(path: Path) -> list[Source]:
+    """Formats whose size is known only once they are decoded. They are decoded again for use."""
+    start = _start(path)
+    codec = next((name for magic, name in OTHER_CODECS.items() if start.startswith(magic)), None)
+
+    def decode() -> list[np.ndarray]:
+        if codec:
+            return [getattr(imagecodecs, f"{codec}_decode")(path.read_bytes())]
+        import imageio.v3 as iio
+
+        # Only imageio's own plugins: the rest start other programs, or lose bits unannounced.
+        plugin = {".npz": "NPZ", ".spe": "SPE", ".bsdf": "BSDF"}.get(path.suffix.lower())
+        if plugin is None:
+            raise InputError("not an image in a format that sobelgl reads")
+        with iio.imopen(path, "r", plugin=plugin) as file:
+            arrays = [array for array in file.iter() if array.ndim >= 2]
+        return [np.stack(arrays)] if plugin == "SPE" else arrays
+
+    return [_decoded(path, decode, part, array) for part, array in enumerate(decode())]
+
+
+def _decoded(
+    path: Path, decode: Callable[[], list[np.ndarray]], part: int, array: np.ndarray
+) -> Source:
+    shape, frame_shape = colour_axes(array.shape)
+
+    @contextmanager
+    def opener() -> Iterator[Reader]:
+        frames = decode()[part].reshape(-1, *frame_shape)
+        yield lambda index: grey(frames[index])
+
+    return Source((path,), shape, array.dtype, opener)

@@ -1,0 +1,161 @@
+"""What every reader returns: an image or stack whose frames are read when wanted."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sobelgl.errors import InputError, SobelError, one_line
+
+MAX_PIXELS = 2**32 - 1  # in one frame: 65,535 squared, and a little more
+MAX_FRAMES = 2**24
+
+
+class NotAnImage(InputError):
+    """A sound file that holds no image. Folders pass over it."""
+
+
+class Frame(NamedTuple):
+    """Samples in an engine's type. The image is `samples + offset`.
+
+    The file's own value, as the window reads it out, is `image * scale + intercept`.
+    """
+
+    samples: np.ndarray
+    offset: float = 0.0
+    scale: float = 1.0
+    intercept: float = 0.0
+
+
+class Geometry(NamedTuple):
+    """What a TIFF result keeps of its source. Nothing else in the source is carried over."""
+
+    resolution: tuple[float, float] | None = None  # pixels per unit, in x and y
+    unit: str = ""
+    spacing: float | None = None  # units between slices
+    interval: float | None = None  # seconds between time points
+    geotags: tuple[tuple[Any, ...], ...] = ()
+
+
+Reader = Callable[[int], Frame]
+Opener = Callable[[], AbstractContextManager[Reader]]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Holds no pixels and no open file. A reader may be called from several threads."""
+
+    files: tuple[Path, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]  # as stored, or float64 if the file scales its samples
+    opener: Opener
+    axes: str = ""  # tifffile's letters for the leading axes; Q where unknown
+    part: int = 0  # among the images of one file, or the series of one folder
+    name: str = ""  # for results
+    inverted: bool = False
+    bottom_up: bool = False
+    value_unit: str = ""
+    geometry: Geometry = field(default_factory=Geometry)
+    signature: object = None  # of the files when their headers were read
+
+    def __post_init__(self) -> None:
+        height, width = self.shape[-2:]
+        if min(self.shape) < 1:
+            raise InputError("the image is empty")
+        if height * width > MAX_PIXELS or max(height, width) >= 2**30 or self.frames > MAX_FRAMES:
+            raise InputError(
+                f"its size, {' x '.join(map(str, self.shape))}, is past the limit of "
+                f"{MAX_PIXELS:,} pixels in a frame and {MAX_FRAMES:,} frames"
+            )
+        if self.dtype.kind not in "biuf":
+            raise InputError(f"samples of type {self.dtype} cannot be filtered")
+        if self.frames == 1:
+            object.__setattr__(self, "shape", (height, width))
+        leading = len(self.shape) - 2
+        object.__setattr__(self, "axes", self.axes.rjust(leading, "Q")[:leading])
+
+    @property
+    def path(self) -> Path:
+        return self.files[0]
+
+    @property
+    def frames(self) -> int:
+        return prod(self.shape[:-2])
+
+    @property
+    def floating(self) -> bool:
+        """Whether it has no natural 16-bit scale."""
+        return self.dtype.kind == "f" or self.dtype.itemsize > 2
+
+    @contextmanager
+    def open(self) -> Iterator[Reader]:
+        """A function from a frame's index to the frame. Its errors name the file."""
+
+        def checked(index: int) -> Frame:
+            with naming(self.path):
+                frame = read(index)
+                if frame.samples.shape != self.shape[-2:]:
+                    raise InputError("a frame differs in size from what the header gave")
+                return frame
+
+        with naming(self.path):
+            opened = self.opener()
+            read = opened.__enter__()
+        try:
+            yield checked
+        finally:
+            opened.__exit__(None, None, None)
+
+
+class FileError(InputError):
+    """A file that cannot be read or written. The message starts with its name."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path = path
+
+
+def signature(files: Iterable[Path]) -> object:
+    """Something that changes when any of the files does."""
+    try:
+        return tuple((s.st_mtime_ns, s.st_size, s.st_ino) for s in map(Path.stat, files))
+    except OSError:
+        return None
+
+
+def stateless(read: Reader) -> Opener:
+    """The opener for a reader that needs nothing kept open."""
+    return lambda: nullcontext(read)
+
+
+@contextmanager
+def naming(path: Path, failure: str = "cannot be read") -> Iterator[None]:
+    """Whatever a library raises over a file becomes one line, with the file's name."""
+    try:
+        yield
+    except FileError:
+        raise
+    except InputError as error:
+        raise FileError(path, str(error)) from error
+    except SobelError:
+        raise
+    except Exception as error:
+        raise FileError(path, f"{failure}: {one_line(error)}") from error
+
+
+def require_bytes(path: Path, end: int) -> None:
+    if (size := path.stat().st_size) < end:
+        raise InputError(f"the file is cut short: it has {size:,} of at least {end:,} bytes")
+
+
+def read_block(
+    path: Path, start: int, index: int, shape: tuple[int, ...], dtype: Any
+) -> np.ndarray:
+    """One of the uncompressed arrays that lie end to end from `start`."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    require_bytes(path, start + (index + 1) * size)
+    return np.fromfile(path, dtype, prod(shape), offset=start + index * size).reshape(shape)

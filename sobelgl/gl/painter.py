@@ -1,0 +1,104 @@
+"""Drawing: rectangles of the window, each filled by a shader from a texture."""
+
+from pathlib import Path
+from typing import Any
+
+from OpenGL import GL
+
+from sobelgl.errors import OpenGLError
+
+SHADERS = Path(__file__).with_name("shaders")
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom, in framebuffer pixels
+Macros = tuple[tuple[str, int], ...]
+
+
+class Painter:
+    """Owns the state of its context. Its objects go when the context does."""
+
+    def __init__(self) -> None:
+        self._programs: dict[tuple[str, Macros], tuple[int, dict[str, Any]]] = {}
+        self._panels: dict[str, tuple[int, Any]] = {}
+        self._size = 0, 0
+        # A core context draws nothing without a vertex array, even an empty one.
+        GL.glBindVertexArray(GL.glGenVertexArrays(1))
+        GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
+        GL.glEnable(GL.GL_SCISSOR_TEST)
+
+    def begin(self, size: tuple[int, int], background: tuple[int, int, int]) -> None:
+        if size != self._size:
+            self._size = size
+            GL.glViewport(0, 0, *size)
+        self.fill((0, 0, *size), background)
+
+    def fill(self, box: Box, colour: tuple[int, int, int]) -> None:
+        self._clip(box)
+        GL.glClearColor(*(part / 255 for part in colour), 1)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+
+    def shade(
+        self,
+        box: Box,
+        texture: int,
+        shader: str,
+        macros: Macros = (),
+        **uniforms: tuple[float, ...],
+    ) -> None:
+        if (shader, macros) not in self._programs:
+            self._programs[shader, macros] = _link(shader, macros), {}
+        program, current = self._programs[shader, macros]
+        GL.glUseProgram(program)
+        for name, value in uniforms.items():
+            if current.get(name) != value:
+                current[name] = value
+                setter = GL.glUniform1f if len(value) == 1 else GL.glUniform2f
+                setter(GL.glGetUniformLocation(program, name), *value)
+        self._clip(box)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
+        GL.glDrawArrays(GL.GL_TRIANGLES, 0, 3)
+
+    def panel(self, name: str, picture: Any, left: int, top: int, *, blend: bool = False) -> None:
+        """Draws a Pillow RGBA image, which is uploaded only if it is not last time's."""
+        texture, uploaded = self._panels.get(name) or (int(GL.glGenTextures(1)), None)
+        if picture is not uploaded:
+            self._panels[name] = texture, picture
+            GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
+            GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, GL.GL_NEAREST)
+            GL.glTexImage2D(
+                GL.GL_TEXTURE_2D, 0, GL.GL_RGBA8, *picture.size, 0,
+                GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, picture.tobytes(),
+            )  # fmt: skip
+        box = left, top, left + picture.width, top + picture.height
+        if blend:
+            GL.glEnable(GL.GL_BLEND)
+        self.shade(box, texture, "panel", corner=(left, top))
+        if blend:
+            GL.glDisable(GL.GL_BLEND)
+
+    def _clip(self, box: Box) -> None:
+        left, top, right, bottom = box
+        GL.glScissor(left, self._size[1] - bottom, max(0, right - left), max(0, bottom - top))
+
+
+def _link(shader: str, macros: Macros) -> int:
+    version, body = (SHADERS / f"{shader}.frag").read_text().split("\n", 1)
+    fragment = "\n".join([version, *(f"#define {name} {value}" for name, value in macros), body])
+    sources = {
+        GL.GL_VERTEX_SHADER: (SHADERS / "cover.vert").read_text(),
+        GL.GL_FRAGMENT_SHADER: fragment,
+    }
+    program = GL.glCreateProgram()
+    for kind, source in sources.items():
+        stage = GL.glCreateShader(kind)
+        GL.glShaderSource(stage, source)
+        GL.glCompileShader(stage)
+        if not GL.glGetShaderiv(stage, GL.GL_COMPILE_STATUS):
+            raise OpenGLError(
+                f"the {shader} shader did not compile: {GL.glGetShaderInfoLog(stage)}"
+            )
+        GL.glAttachShader(program, stage)
+        GL.glDeleteShader(stage)
+    GL.glLinkProgram(program)
+    if not GL.glGetProgramiv(program, GL.GL_LINK_STATUS):
+        raise OpenGLError(f"the {shader} shader did not link: {GL.glGetProgramInfoLog(program)}")
+    return int(program)

@@ -1,0 +1,180 @@
+"""A GLFW window with an OpenGL 3.3 core context, and its input as a list of events."""
+
+import ctypes
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sobelgl.errors import OpenGLError, one_line
+
+NO_WINDOW = "cannot open a window ({}); use --headless or -o, which need no display"
+
+try:
+    import glfw
+    from OpenGL import GL, platform  # noqa: F401  (GL loads the library)
+except Exception as error:  # each raises its own kinds when a system library is missing
+    raise OpenGLError(NO_WINDOW.format(one_line(error))) from error
+
+# ("key", name), ("move", x, y), ("leave",), ("press", button), ("release", button),
+# ("wheel", notches), ("drop", paths), ("expose",) or ("close",). Positions are framebuffer pixels.
+Event = tuple[Any, ...]
+
+NAMED_KEYS = {
+    glfw.KEY_ESCAPE: "Esc",
+    glfw.KEY_LEFT: "Left",
+    glfw.KEY_RIGHT: "Right",
+    glfw.KEY_UP: "Up",
+    glfw.KEY_DOWN: "Down",
+    glfw.KEY_HOME: "Home",
+    glfw.KEY_END: "End",
+    glfw.KEY_PAGE_UP: "PageUp",
+    glfw.KEY_PAGE_DOWN: "PageDown",
+}
+BUTTONS = {glfw.MOUSE_BUTTON_LEFT: "left", glfw.MOUSE_BUTTON_RIGHT: "right"}
+HINTS = {
+    glfw.CONTEXT_VERSION_MAJOR: 3,
+    glfw.CONTEXT_VERSION_MINOR: 3,
+    glfw.OPENGL_PROFILE: glfw.OPENGL_CORE_PROFILE,
+    glfw.OPENGL_FORWARD_COMPAT: True,
+    glfw.SCALE_TO_MONITOR: True,
+    glfw.DEPTH_BITS: 0,
+    glfw.STENCIL_BITS: 0,
+}
+
+
+class Window:
+    """GLFW is never terminated, since the program may have windows of its own."""
+
+    def __init__(self, size: tuple[int, int], *, vsync: bool, visible: bool = True) -> None:
+        self._events: list[Event] = []
+        self._title = "sobelgl"
+        # By default the bindings only warn.
+        reporting, glfw.ERROR_REPORTING = glfw.ERROR_REPORTING, "raise"
+        try:
+            glfw.init()
+            glfw.default_window_hints()
+            for hint, value in {**HINTS, glfw.VISIBLE: visible}.items():
+                glfw.window_hint(hint, value)
+            with _programs_context_kept():
+                self._handle = glfw.create_window(*size, self._title, None, None)
+            glfw.default_window_hints()
+        except glfw.GLFWError as error:
+            cause = re.sub(r"^\(\d+\) b?['\"](.*)['\"]$", r"\1", str(error))
+            raise OpenGLError(NO_WINDOW.format(cause)) from error
+        finally:
+            glfw.ERROR_REPORTING = reporting
+        with self.current():
+            glfw.swap_interval(int(vsync))
+        self._listen()
+
+    def close(self) -> None:
+        glfw.destroy_window(self._handle)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Makes this window's context current, and afterwards whichever one was before."""
+        with _programs_context_kept():
+            glfw.make_context_current(self._handle)
+            yield
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Framebuffer pixels across and down. Either can be 0."""
+        if glfw.get_window_attrib(self._handle, glfw.ICONIFIED):
+            return 0, 0
+        return glfw.get_framebuffer_size(self._handle)
+
+    @property
+    def scale(self) -> float:
+        """How much larger than usual the screen wants text to be."""
+        return glfw.get_window_content_scale(self._handle)[0]
+
+    def set_title(self, title: str) -> None:
+        if title != self._title:
+            self._title = title
+            glfw.set_window_title(self._handle, title.encode(errors="replace").decode())
+
+    def swap(self) -> None:
+        glfw.swap_buffers(self._handle)
+
+    def events(self, timeout: float) -> list[Event]:
+        """What has happened since the last call, after sleeping up to `timeout` for anything to."""
+        if timeout > 0 and not self._events:
+            glfw.wait_events_timeout(timeout)
+        else:
+            glfw.poll_events()
+        events, self._events = self._events, []
+        return events
+
+    @staticmethod
+    def wake() -> None:
+        """Ends the sleep in `events`. Any thread may call it."""
+        glfw.post_empty_event()
+
+    def _listen(self) -> None:
+        def add(*event: Any) -> None:
+            self._events.append(event)
+
+        def key(_: Any, code: int, scancode: int, action: int, modifiers: int) -> None:
+            if action != glfw.RELEASE and code in NAMED_KEYS:
+                add("key", NAMED_KEYS[code])
+            elif action == glfw.PRESS and modifiers & (glfw.MOD_CONTROL | glfw.MOD_SUPER):
+                letter = code != glfw.KEY_UNKNOWN and glfw.get_key_name(code, scancode)
+                add("key", f"Ctrl+{(letter or '').upper()}")
+
+        def move(_: Any, x: float, y: float) -> None:
+            ratio = glfw.get_framebuffer_size(handle)[0] / max(1, glfw.get_window_size(handle)[0])
+            add("move", x * ratio, y * ratio)
+
+        def button(_: Any, which: int, action: int, __: int) -> None:
+            add("press" if action == glfw.PRESS else "release", BUTTONS.get(which, "middle"))
+
+        handle = self._handle
+        glfw.set_key_callback(handle, key)
+        # Characters, not key codes: `+` and `-` are elsewhere on other keyboard layouts.
+        glfw.set_char_callback(handle, lambda _, code: add("key", chr(code).replace(" ", "Space")))
+        glfw.set_cursor_pos_callback(handle, move)
+        glfw.set_cursor_enter_callback(handle, lambda _, inside: inside or add("leave"))
+        glfw.set_mouse_button_callback(handle, button)
+        glfw.set_scroll_callback(handle, lambda _, __, notches: add("wheel", notches))
+        glfw.set_drop_callback(handle, lambda _, names: add("drop", [Path(n) for n in names]))
+        glfw.set_window_refresh_callback(handle, lambda _: add("expose"))
+        glfw.set_window_close_callback(handle, lambda _: add("close"))
+
+
+@contextmanager
+def _programs_context_kept() -> Iterator[None]:
+    previous = glfw.get_current_context()
+    restore = None if previous else _release_foreign_context()
+    try:
+        yield
+    finally:
+        glfw.make_context_current(previous or None)
+        if restore:
+            restore()
+
+
+def _release_foreign_context() -> Callable[[], object] | None:
+    """Releases a context that GLFW did not make, and returns what makes it current again."""
+    if sys.platform != "linux":
+        return None
+    apis = (
+        (platform.PLATFORM.EGL, "egl", "MakeCurrent", ("Surface", 0x3059), ("Surface", 0x305A)),
+        (platform.PLATFORM.GLX, "glX", "MakeContextCurrent", ("Drawable",), ("ReadDrawable",)),
+    )
+    for library, prefix, make, draw, read in apis:
+        if library and _call(library, f"{prefix}GetCurrentContext"):
+            parts = ("Display",), draw, read, ("Context",)
+            found = [_call(library, f"{prefix}GetCurrent{name}", *args) for name, *args in parts]
+            _call(library, prefix + make, found[0], None, None, None)
+            return lambda: _call(library, prefix + make, *found)
+    return None
+
+
+def _call(library: Any, name: str, *args: Any) -> int | None:
+    function = library[name]
+    function.restype = ctypes.c_void_p
+    return function(*map(ctypes.c_void_p, args))

@@ -1,0 +1,109 @@
+"""Where the image lies in the window, and which region of it the engine must render."""
+
+from math import ceil, floor
+from typing import NamedTuple
+
+from sobelgl.settings import Region
+from sobelgl.viewer.state import State
+
+BAR_HEIGHT, TIMELINE_HEIGHT = 48, 40  # at scale 1
+MAX_ZOOM = 128.0
+
+
+class Placement(NamedTuple):
+    """The image on the screen, in framebuffer pixels."""
+
+    zoom: float
+    left: int
+    top: int
+
+    def to_image(self, x: float, y: float) -> tuple[float, float]:
+        """A screen point in image pixels, counted from the corner that is drawn at top left."""
+        return (x - self.left) / self.zoom, (y - self.top) / self.zoom
+
+
+def bar_top(state: State) -> int:
+    return state.window[1] - round(BAR_HEIGHT * state.scale)
+
+
+def area(state: State) -> tuple[int, int]:
+    """The part of the window above the timeline and the status bar."""
+    timeline = round(TIMELINE_HEIGHT * state.scale) if state.frames > 1 else 0
+    return max(1, state.window[0]), max(1, bar_top(state) - timeline)
+
+
+def fitted_zoom(state: State) -> float:
+    return min(side / pixels for side, pixels in zip(area(state), state.image, strict=True))
+
+
+def placement(state: State) -> Placement:
+    (width, height), (zoom, (x, y)) = area(state), _zoom_and_centre(state)
+    # On whole screen pixels, a pan moves the picture without resampling it.
+    return Placement(zoom, floor(width / 2 - x * zoom + 0.5), floor(height / 2 - y * zoom + 0.5))
+
+
+def visible(state: State, bottom_up: bool) -> tuple[Region, tuple[int, int, int, int]] | None:
+    """The region on the screen, pooled to one or two results a screen pixel, and its screen box."""
+    (zoom, left, top), (columns, rows) = placement(state), state.image
+    width, height = area(state)
+    step = max(1, floor(1 / zoom + 1e-9))
+    box = (
+        *(max(0, left), max(0, top)),
+        *(min(width, left + _extent(columns, zoom)), min(height, top + _extent(rows, zoom))),
+    )
+    if box[0] >= box[2] or box[1] >= box[3]:
+        return None
+    down = (box[1] - top) / zoom, (box[3] - top) / zoom
+    x, across = _blocks((box[0] - left) / zoom, (box[2] - left) / zoom, step, columns)
+    y, tall = _blocks(*((rows - down[1], rows - down[0]) if bottom_up else down), step, rows)
+    return Region(x, y, across, tall, step), box
+
+
+def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:
+    if state.cursor is None or not 0 <= state.cursor[1] < area(state)[1]:
+        return None
+    x, y = map(floor, placement(state).to_image(*(floor(at) + 0.5 for at in state.cursor)))
+    if not (0 <= x < state.image[0] and 0 <= y < state.image[1]):
+        return None
+    return x, state.image[1] - 1 - y if bottom_up else y
+
+
+def zoom_to(state: State, zoom: float) -> State:
+    """Keeps the point under the cursor still, or the middle if the cursor is off the image."""
+    old, centre = _zoom_and_centre(state)
+    zoom = min(max(zoom, min(1.0, fitted_zoom(state) / 4)), max(MAX_ZOOM, fitted_zoom(state)))
+    middle = [side / 2 for side in area(state)]
+    anchor = state.cursor if state.cursor and pixel_at_cursor(state, False) else middle
+    x, y = (
+        c + (a - m) * (1 / old - 1 / zoom) for c, a, m in zip(centre, anchor, middle, strict=True)
+    )
+    return _looking_at(state, zoom, x, y)
+
+
+def pan(state: State, across: float, down: float) -> State:
+    zoom, (x, y) = _zoom_and_centre(state)
+    return _looking_at(state, zoom, x - across / zoom, y - down / zoom)
+
+
+def _looking_at(state: State, zoom: float, x: float, y: float) -> State:
+    """The image cannot be lost: some of it stays in the window."""
+    reach = [0.45 * side / zoom for side in area(state)]
+    x, y = (min(max(at, -r), n + r) for at, r, n in zip((x, y), reach, state.image, strict=True))
+    return state._replace(zoom=zoom, centre=(x, y))
+
+
+def _zoom_and_centre(state: State) -> tuple[float, tuple[float, float]]:
+    if state.zoom is None:
+        return fitted_zoom(state), (state.image[0] / 2, state.image[1] / 2)
+    return state.zoom, state.centre
+
+
+def _extent(pixels: int, zoom: float) -> int:
+    """Rounded up, so that the last row and column are on the screen."""
+    return ceil(pixels * zoom - 1e-6)
+
+
+def _blocks(start: float, stop: float, step: int, length: int) -> tuple[int, int]:
+    """The start and length of the whole blocks that cover a span."""
+    first = min(max(0, floor(start / step)), (length - 1) // step) * step
+    return first, min(length, max(ceil(stop / step) * step, first + step)) - first

@@ -1,0 +1,87 @@
+"""What is drawn around the picture, worked out again only when it would look different."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sobelgl.engines import Engine
+from sobelgl.gl.painter import Painter
+from sobelgl.settings import Settings
+from sobelgl.statistics import sample_rows
+from sobelgl.viewer import camera, panels
+from sobelgl.viewer.picture import Picture, Scene
+from sobelgl.viewer.state import State
+
+
+class Overlay:
+    def __init__(self, engine: Engine, painter: Painter) -> None:
+        self._engine, self._painter = engine, painter
+        self._edges = lru_cache(1)(self._sample_edges)
+        self._bars = lru_cache(1)(self._histogram)
+        self._readout = lru_cache(1)(self._read_out)
+        self._bar: Any = None
+
+    def update(self, state: State, scene: Scene, engine: panels.Fields) -> None:
+        """Composes the status bar, which costs more than a frame on the GPU does."""
+        picture, size = scene.picture, (state.window[0], state.window[1] - camera.bar_top(state))
+        name = scene.name if len(scene.name) <= 44 else f"{scene.name[:20]}...{scene.name[-21:]}"
+        where = [("", name), ("file", scene.place)]
+        where.append(("frame", f"{state.frame + 1}/{state.frames}" if state.frames > 1 else ""))
+        where.append(
+            ("channel", f"{state.channel + 1}/{state.channels}" if state.channels > 1 else "")
+        )
+        if state.frames > 1 and state.frame < len(scene.sharpness):
+            where.append(("sharpness", f"{scene.sharpness[state.frame]:.4g}"))
+        look = [("strength", f"{state.strength:.4g}"), (state.view, state.measure)]
+        bars, clips_at, under = (), 1.0, (("", ""),)
+        if picture:
+            bars, clips_at, clipped = self._bars(picture, state.measure, state.strength)
+            look.insert(1, ("clipped", f"{clipped:.1%}"))
+            if state.view != "edges" and state.contrast:
+                look.append(("range", "{:.5g} to {:.5g}".format(*state.contrast)))
+            pixel = camera.pixel_at_cursor(state, picture.bottom_up)
+            idle = ("size", "{} x {}".format(*state.image)), ("h for help", "")
+            under = self._readout(picture, pixel, state.edges) if pixel else idle
+        percent = 100 * camera.placement(state).zoom
+        zoom = "zoom", f"{percent:.{0 if percent >= 10 else 1}f}%"
+        left = tuple(field for field in where if field[1]), under
+        self._bar = panels.status_bar(
+            size, state.scale, left, (tuple(look), (*engine, zoom)), bars, clips_at
+        )
+
+    def draw(self, state: State, scene: Scene) -> None:
+        painter, scale = self._painter, state.scale
+        (width, height), top = camera.area(state), camera.bar_top(state)
+        thin = max(1, round(scale))
+        if state.view == "split" and scene.picture:
+            x, grip = round(state.divider * width), round(16 * scale)
+            painter.fill((x - thin, 0, x + thin, height), panels.ACCENT)
+            painter.fill(
+                (x - 4 * thin, height // 2 - grip, x + 4 * thin, height // 2 + grip), panels.ACCENT
+            )
+        if state.frames > 1 and top > height:
+            strip = panels.timeline((width, top - height), scale, scene.sharpness, state.frames)
+            painter.panel("timeline", strip, 0, height)
+            x = round((state.frame + 0.5) * width / state.frames)
+            painter.fill((x - thin, height, x + thin, top), panels.ACCENT)
+        painter.panel("bar", self._bar, 0, top)
+        if state.help:
+            panel = panels.help_panel((width, height), scale)
+            painter.panel(
+                "help", panel, (width - panel.width) // 2, (height - panel.height) // 2, blend=True
+            )
+        if text := state.message or scene.notice:
+            margin = round(12 * scale)
+            painter.panel("message", panels.message(text, width, scale), margin, margin, blend=True)
+
+    def _sample_edges(self, picture: Picture, measure: str) -> np.ndarray:
+        return np.sort(
+            np.abs(sample_rows(self._engine, picture.samples, Settings(measure=measure), 24))
+        )
+
+    def _histogram(self, picture: Picture, measure: str, strength: float) -> Any:
+        return panels.histogram_bars(self._edges(picture, measure), strength)
+
+    def _read_out(self, picture: Picture, pixel: tuple[int, int], edges: Settings) -> Any:
+        return tuple(picture.readout(self._engine, *pixel, edges))

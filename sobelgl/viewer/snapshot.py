@@ -1,0 +1,136 @@
+"""The array that a `Viewer` was last given, and the keys that act on it."""
+
+import time
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sobelgl.cuda.arrays import GpuArray
+from sobelgl.cuda.engine import CudaEngine
+from sobelgl.engines import Engine
+from sobelgl.errors import InputError
+from sobelgl.files.source import Frame, Source, stateless
+from sobelgl.samples import checked_frames, engine_type, host_frames
+from sobelgl.settings import Region, Settings
+from sobelgl.statistics import SAMPLED_FRAMES, auto_strength, evenly_spaced, sharpness
+from sobelgl.viewer.picture import Picture, Scene, contrast_of
+from sobelgl.viewer.saving import save
+from sobelgl.viewer.state import FRAME_PERIOD, State, seek, sharpest, with_contrast, with_strength
+
+RETRY_PERIOD = 0.25  # between looks for edges, while the frames have none
+
+
+def checked(array: Any) -> Any:
+    """A GPU array's description or a NumPy array, which is known to be showable."""
+    if isinstance(array, GpuArray):
+        shape = array.layout[0]
+    else:
+        array = np.asanyarray(array)
+        shape = array.shape
+        engine_type(array.dtype.name)
+    checked_frames(shape)
+    if 0 in shape:
+        raise InputError(f"an array of shape {shape} has no pixels to show")
+    return array
+
+
+class Snapshot:
+    def __init__(self, engine: Engine, name: str, *, auto: bool) -> None:
+        self._engine, self._auto = engine, auto
+        self.scene = Scene(name=name)
+        self._frames: Any = None  # (frames, rows, columns), on the host or the GPU
+        self._offsets: list[float] = []
+        self._shape: tuple[int, ...] = ()
+        self._dtype: object = None
+        self._shown: int | None = None
+        self._measured: float | None = None  # the last auto strength
+        self._look_due: float | None = None
+        self._next_frame = 0.0
+
+    def take(self, state: State, array: Any) -> State:
+        """Copies the array. The view holds still, unless the size or type has changed."""
+        if isinstance(array, GpuArray) and isinstance(self._engine, CudaEngine):
+            self._shape, _, dtype = array.layout
+            with self._engine.between(array.stream):
+                self._frames, self._offsets = self._engine.snapshot(array.view)
+                if array.empty is None:
+                    self._engine.stream.synchronize()
+        else:
+            self._shape, dtype = array.shape, array.dtype
+            frames, self._offsets = host_frames(array)
+            frames = frames.copy() if np.may_share_memory(frames, array) else frames
+            self._frames = frames.reshape(-1, *frames.shape[-2:])
+        if dtype != self._dtype:
+            self._dtype, self._look_due = dtype, 0.0
+        self._shown, self.scene = None, Scene(name=self.scene.name)
+        count, size = self._frames.shape[0], (self._shape[-1], self._shape[-2])
+        if (count, size) == (state.frames, state.image):
+            return state
+        zoom = state.zoom if size == state.image else None
+        return state._replace(
+            image=size, zoom=zoom, frames=count, frame=min(state.frame, count - 1)
+        )
+
+    def timeout(self, state: State) -> float:
+        """How long `wait` may sleep. It wakes now and then so that Ctrl-C is noticed."""
+        return max(0.0, self._next_frame - time.monotonic()) if state.playing else 0.3
+
+    def update(self, state: State) -> State:
+        if self._frames is None:
+            return state
+        if state.requests:
+            requests = state.requests
+            state = state._replace(requests=tuple(r for r in requests if r[0] == "quit"))
+            for name, argument in requests:
+                state = self._serve(state, name, argument)
+        if self._look_due is not None and time.monotonic() >= self._look_due:
+            # A strength that the user has set is left alone.
+            untouched = self._auto and (self._measured or 1.0, 0) == (state.base, state.notches)
+            state = self._look(state, evenly_spaced(state.frames, SAMPLED_FRAMES), untouched)
+        if state.playing and time.monotonic() >= self._next_frame:
+            self._next_frame = time.monotonic() + FRAME_PERIOD
+            state = state._replace(frame=(state.frame + 1) % state.frames)
+        if self._shown != state.frame:
+            self._shown, (samples, offset, *_) = state.frame, self._frame(state.frame)
+            held = self._engine.load(samples) if isinstance(samples, np.ndarray) else samples
+            self.scene = self.scene._replace(picture=Picture(held, offset))
+        return state
+
+    def _frame(self, index: int) -> Frame:
+        frames = self._frames
+        samples = frames[index] if isinstance(frames, np.ndarray) else frames.part(index)
+        return Frame(samples, self._offsets[index] if self._offsets else 0.0)
+
+    def _serve(self, state: State, name: str, argument: object) -> State:
+        if name == "auto":
+            whole = evenly_spaced(state.frames, SAMPLED_FRAMES)
+            return self._look(state, [state.frame] if argument == "frame" else whole, True)
+        if name == "sharpest" and state.frames > 1:
+            curve = [sharpness(self._engine, self._frame(n).samples) for n in range(state.frames)]
+            self.scene = self.scene._replace(sharpness=tuple(curve))
+            return seek(state, sharpest(curve))
+        if name == "save":
+            return state._replace(message=self._save(state))
+        if name == "open":
+            return state._replace(message="This window shows a program's arrays, not files.")
+        return state
+
+    def _look(self, state: State, indices: list[int], set_strength: bool) -> State:
+        frames = [self._frame(index) for index in indices]
+        strength = auto_strength(self._engine, frames, state.edges, len(frames) * prod(state.image))
+        self._look_due = None if strength else time.monotonic() + RETRY_PERIOD
+        if set_strength:
+            self._measured, state = strength, with_strength(state, strength or 1.0)
+        values = (Picture(frame.samples, frame.offset).values(self._engine) for frame in frames)
+        return with_contrast(state, contrast_of(values), 0)
+
+    def _save(self, state: State) -> str:
+        def read(index: int) -> Frame:
+            samples, whole = self._frame(index).samples, Region.whole(self._shape)
+            return Frame(self._engine.fetch(samples, Settings(view="image"), whole))
+
+        name = "".join(c if c.isalnum() or c in "-_ " else "_" for c in self.scene.name)
+        source = Source((Path(name),), self._shape, np.dtype("float32"), stateless(read), name=name)
+        return save(self._engine, source, state.edges._replace(dtype="float32"))
