@@ -10,10 +10,10 @@ from scipy import ndimage
 HERE = Path(__file__).parent
 
 
-def diatoms(height: int = 600, width: int = 960) -> np.ndarray:
+def diatoms(height: int = 672, width: int = 1076) -> np.ndarray:
     """An imagined slide of diatoms under uneven light, as unsigned 16-bit counts."""
     rng = np.random.default_rng(16)
-    y, x = np.mgrid[: 2 * height, : 2 * width] / 2
+    y, x = np.mgrid[: 2 * height, : 2 * width] * (300 / height)
 
     def soft(inside: np.ndarray, pixels: float = 0.8) -> np.ndarray:
         return 0.5 + 0.5 * np.tanh(inside / pixels)

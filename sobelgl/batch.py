@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ PIXELS_IN_FLIGHT = 1 << 25  # about how many are being read and filtered at one 
 
 
 class Stopped(BaseException):
-    """Ends a worker's job after `Batch.stop`."""
+    """Ends a worker's job once the batch has been interrupted."""
 
 
 class Batch:
@@ -37,25 +38,14 @@ class Batch:
     ) -> Generator[FileError, None, None]:
         """Does every job that can be done, and yields the errors of the rest as they come."""
         self._advance = advance
-        stacks = [job for job in jobs if sum(source.frames for source in job.sources) > 1]
-        singles = [job for job in jobs if sum(source.frames for source in job.sources) == 1]
+        stacks = [job for job in jobs if job.frames > 1]
+        singles = [job for job in jobs if job.frames == 1]
         # Single frames run side by side; a stack has all the cores to itself.
-        for group, threads in (
-            (singles, threads_for([job.sources[0] for job in singles])),
-            (stacks, 1),
-        ):
-            alone = threads == 1 or len(group) == 1
-            results = in_order(lambda job, alone=alone: self._attempt(job, alone), group, threads)  # type: ignore[misc]
-            with closing(results):
-                try:
-                    yield from filter(None, results)
-                except BaseException:
-                    self.stop()
-                    raise
-
-    def stop(self) -> None:
-        """Abandons the files that are not finished."""
-        self._stopped.set()
+        side_by_side = min(len(singles), threads_for([job.sources[0] for job in singles]))
+        for group, threads in ((singles, side_by_side), (stacks, 1)):
+            attempt = partial(self._attempt, alone=threads == 1)
+            with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
+                yield from filter(None, results)
 
     def _attempt(self, job: Job, alone: bool) -> FileError | None:
         try:

@@ -56,7 +56,8 @@ def elsewhere_remedy() -> str:
         return "over remote X, OpenGL is not on this GPU; use VirtualGL (vglrun), or --headless"
     return (
         "on a hybrid laptop, run with __NV_PRIME_RENDER_OFFLOAD=1 "
-        "__GLX_VENDOR_LIBRARY_NAME=nvidia; with several GPUs, give --device the one that drives the screen"
+        "__GLX_VENDOR_LIBRARY_NAME=nvidia; "
+        "with several GPUs, give --device the one that drives the screen"
     )
 
 

@@ -33,7 +33,7 @@ def one_line(error: BaseException) -> str:
     return " ".join(text.split()) or type(error).__name__
 
 
-class Cleanup(ExitStack[None]):
+class Cleanup(ExitStack):
     """Unwinds in reverse. Every step runs, and the first error is the one raised."""
 
     def defer(self, step: Callable[..., object], *args: Any) -> None:

@@ -65,7 +65,8 @@ class Checker:
         with closing(read_frames([source])) as frames:
             for index, (_, frame) in enumerate(frames):
                 chosen = settings._replace(black=-frame.offset)
-                expected, held = wanted and next(wanted), self._engine.load(frame.samples)
+                expected = next(wanted) if wanted else None
+                held = self._engine.load(frame.samples)
                 for band in Region.whole(source.shape).bands(DRAWN_PIXELS):
                     drawn = self._draw(held, chosen, band)
                     place = {"file": str(source.path), "frame": index + 1}

@@ -20,7 +20,7 @@ from sobelgl.errors import Cleanup, InputError
 from sobelgl.files import outputs
 from sobelgl.files.inputs import discover
 from sobelgl.files.source import FileError, Source
-from sobelgl.files.write import encode_bands, write
+from sobelgl.files.write import PICTURE_FORMATS, Target, encode_bands, write
 from sobelgl.resources import SAMPLE
 from sobelgl.settings import WHITE, Settings
 from sobelgl.statistics import rate, sharpness
@@ -203,10 +203,10 @@ def _diff_target(
     errors: list[FileError],
     references: list[Source],
     dtype: str,
-) -> outputs.Target:
+) -> Target:
     destination = outputs.Destination.parse(args.diff)
     jobs = outputs.plan(
-        sources, destination, "uint16" if destination.format in outputs.PICTURE_FORMATS else dtype
+        sources, destination, "uint16" if destination.format in PICTURE_FORMATS else dtype
     )
     if destination.is_folder or len(jobs) > 1 or len(jobs[0].targets) > 1:
         raise InputError(

@@ -4,7 +4,6 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from sobelgl.cuda.arrays import on_gpu
 from sobelgl.cuda.filter import filter_on_gpu, overlap
@@ -31,7 +30,7 @@ def sobel(
     array: Any,
     strength: float = 1.0,
     measure: str = "l1",
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     out: Any = None,
 ) -> Any:
     """The Sobel edges of an image, or of each frame in a stack.

@@ -57,7 +57,7 @@ def for_engine(frame: np.ndarray, missing: np.ndarray | None = None) -> tuple[np
                 frame, offset = _difference(frame, level), float(level)
         if missing is not None and missing.any():
             frame, dtype = np.where(missing, np.float32("nan"), frame), "float32"
-        return np.require(frame, dtype, "CAE"), offset
+        return np.require(frame, dtype, ["C", "A", "E"]), offset
 
 
 def _difference(frame: np.ndarray, level: np.generic) -> np.ndarray:

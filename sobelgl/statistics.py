@@ -46,9 +46,8 @@ def auto_strength(
         )
         values = engine.fetch(frame.samples, plain, band).ravel()
         np.abs(values, out=values)
-        return np.count_nonzero(values > 0) - np.count_nonzero(values == np.inf), values[
-            values > floor
-        ]
+        found = np.count_nonzero(values > 0) - np.count_nonzero(values == np.inf)
+        return int(found), values[values > floor]
 
     bands = (
         (frame, band)

@@ -13,11 +13,15 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int = CORES
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int = CORES,
+    stop: Callable[[], object] = lambda: None,
 ) -> Generator[Result, None, None]:
     """Like `map`, on threads, and never more than `threads` results ahead of the consumer.
 
-    With no threads, the caller's own does the work.
+    With no threads, the caller's own does the work. If the consumer gives up or is interrupted,
+    `stop` is called before the work under way is waited for.
     """
     if not threads:
         yield from map(work, items)
@@ -31,5 +35,8 @@ def in_order(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BaseException:
+        stop()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,7 +1,13 @@
+import logging
+import signal
+
 import needs
 import pytest
 from hypothesis import HealthCheck, settings
 
+from screen import App, virtual_screen
+
+from sobelgl.cli import main
 from sobelgl.engines import open_engine
 
 settings.register_profile(
@@ -41,3 +47,49 @@ def gl():
     with offscreen_context(0):
         yield GL
         assert GL.glGetError() == GL.GL_NO_ERROR
+
+
+@pytest.fixture(scope="session")
+def desktop():
+    with virtual_screen() as environment:
+        yield environment
+
+
+@pytest.fixture
+def start(desktop, tmp_path):
+    """Starts Python on the virtual screen with these arguments, and these further variables."""
+    apps = []
+
+    def start(*arguments, **variables):
+        apps.append(App({**desktop, **variables}, arguments, tmp_path))
+        return apps[-1]
+
+    yield start
+    for app in apps:
+        app.process.kill()
+        app.process.communicate()
+
+
+@pytest.fixture
+def window(start, backend):
+    """Opens the command's window, on each engine."""
+    return lambda *arguments: start("-m", "sobelgl", "--backend", backend, *arguments).attach()
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process and an empty folder. Returns (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGTERM)
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+    logging.getLogger("sobelgl").handlers.clear()
+    logging.getLogger("sobelgl").setLevel(logging.NOTSET)

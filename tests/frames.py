@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sobelgl.settings import Region
+from sobelgl import reference
+from sobelgl.settings import Region, Settings
 
 ODDITIES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-42, -0.0], np.float32)
 
@@ -43,3 +44,15 @@ def assert_same_bits(got, wanted):
     assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     bits = f"u{got.itemsize}"
     np.testing.assert_array_equal(got.view(bits), wanted.view(bits))
+
+
+def edges(frames, strength=1.0, measure="l1", dtype="float32"):
+    """The reference's result for a frame or a stack."""
+    flat = frames.reshape(-1, *frames.shape[-2:])
+    chosen = Settings(strength, measure, dtype=dtype)
+    return np.stack([reference.render(frame, chosen) for frame in flat]).reshape(frames.shape)
+
+
+def auto_strength(frames, measure="l1"):
+    values = abs(edges(frames, measure=measure)).astype(np.float64)
+    return 65535 / np.percentile(values[np.isfinite(values) & (values > 0)], 99.5)

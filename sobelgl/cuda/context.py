@@ -20,7 +20,7 @@ class Context:
         self.device = current_device() if device is None else device
         if not 0 <= self.device < (count := driver.call("cuDeviceGetCount")):
             raise CudaError(f"there is no CUDA device {self.device}; this machine has {count}")
-        self._context = program_context(self.device) if borrow else None
+        self._context: Any = program_context(self.device) if borrow else None
         self._retained = self._context is None
         try:
             self.gpu = self._cuda.Device(self.device)

@@ -33,7 +33,9 @@ def discover(paths: Iterable[Path]) -> tuple[list[Source], list[FileError]]:
     """The images in these files and folders, in order, and the files that could not be read."""
     sources: list[Source] = []
     errors: list[FileError] = []
-    slices, order, in_sets = [], {}, set()
+    slices = []
+    order: dict[Path, int] = {}
+    in_sets: set[Path] = set()
     for path, named in _files(paths, errors):
         order.setdefault(path, len(order))
         if in_sets and path.resolve() in in_sets:

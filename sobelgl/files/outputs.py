@@ -51,6 +51,10 @@ class Job(NamedTuple):
     sources: list[Source]
     targets: list[Target]
 
+    @property
+    def frames(self) -> int:
+        return sum(source.frames for source in self.sources)
+
 
 def plan(sources: list[Source], destination: Destination, dtype: str) -> list[Job]:
     path, format, is_folder = destination

@@ -38,7 +38,7 @@ def sources(path: Path) -> list[Source]:
             density(header, orientation),
             np.dtype(ImageMode.getmode(header.mode).typestr),
         )
-        mode = None if header.mode in PLAIN_MODES else "RGB"
+        mode = None if header.mode in PLAIN_MODES and header.format != "GIF" else "RGB"
         codec = DEEP_CODECS.get(header.format or "")
         if header.format == "SGI" and _start(path)[3] == 2:
             raise InputError("16-bit SGI would be read at 8 bits; convert it to TIFF or PNG")

@@ -1,5 +1,6 @@
 """TIFF, with its ImageJ, OME, Geo and Big forms."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -60,20 +61,10 @@ def _check_complete(path: Path, tif: Any) -> None:
     handle.seek(tif.pages.next_page_offset)
     if handle.read(tif.tiff.offsetsize) != bytes(tif.tiff.offsetsize) and not tif.is_scanimage:
         raise InputError(f"the file is cut short or damaged after page {pages}")
-    first = tif.pages.first
-    declared = 0
-    if tif.is_imagej and not tif.is_ome and not tif.is_micromanager:
-        declared = tif.imagej_metadata.get("images", 1) * first.imagelength * first.imagewidth
-    elif first.shaped_description:
-        declared = prod(
-            tifffile.tifffile.shaped_description_metadata(first.shaped_description)["shape"]
-        )
-    # Programs that crop a picture keep its old description, so only whole pages count as lost.
-    found = tif.series[0].size
-    if found < declared and declared % first.size == 0 and _same_page_size(first):
-        raise InputError(
-            f"the stack has lost pages: {found // first.size} of {declared // first.size} are left"
-        )
+    first, series = tif.pages.first, tif.series[0]
+    found = series.size // first.size if series.dataoffset is not None else pages
+    if found < (declared := _declared_pages(tif)):
+        raise InputError(f"the stack has lost pages: {found} of {declared} are left")
     for series in tif.series:
         if series.dataoffset is not None:
             require_bytes(
@@ -88,11 +79,17 @@ def _check_complete(path: Path, tif: Any) -> None:
                 require_bytes(path, int(ends.max()))
 
 
-def _same_page_size(page: Any) -> bool:
-    if not page.shaped_description:
-        return True
-    shape = tifffile.tifffile.shaped_description_metadata(page.shaped_description)["shape"]
-    return tuple(shape[-len(page.shape) :]) == page.shape
+def _declared_pages(tif: Any) -> int:
+    """What the description of an ImageJ or tifffile stack says."""
+    first = tif.pages.first
+    if tif.is_imagej and not (tif.is_ome or tif.is_micromanager) and first.samplesperpixel == 1:
+        return tif.imagej_metadata.get("images", 1)
+    if (first.shaped_description or "").startswith("{"):
+        shape = json.loads(first.shaped_description)["shape"]
+        # A program that crops a picture may keep its old description.
+        if tuple(shape[-len(first.shape) :]) == first.shape:
+            return prod(shape) // first.size
+    return 1
 
 
 def _source(path: Path, tif: Any, part: int, group: list[Any]) -> Source:

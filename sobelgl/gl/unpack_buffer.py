@@ -164,7 +164,7 @@ class UnpackBuffer:
             address = GL.glMapBufferRange(TARGET, 0, self.nbytes, access)
         try:
             memory = (ctypes.c_byte * self.nbytes).from_address(address)
-            yield np.frombuffer(memory, self.dtype).reshape(self.shape)
+            yield np.frombuffer(memoryview(memory), self.dtype).reshape(self.shape)
         finally:
             with self._bound():
                 GL.glUnmapBuffer(TARGET)

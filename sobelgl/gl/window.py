@@ -137,7 +137,7 @@ class Window:
         # Characters, not key codes: `+` and `-` are elsewhere on other keyboard layouts.
         glfw.set_char_callback(handle, lambda _, code: add("key", chr(code).replace(" ", "Space")))
         glfw.set_cursor_pos_callback(handle, move)
-        glfw.set_cursor_enter_callback(handle, lambda _, inside: inside or add("leave"))
+        glfw.set_cursor_enter_callback(handle, lambda _, inside: None if inside else add("leave"))
         glfw.set_mouse_button_callback(handle, button)
         glfw.set_scroll_callback(handle, lambda _, __, notches: add("wheel", notches))
         glfw.set_drop_callback(handle, lambda _, names: add("drop", [Path(n) for n in names]))

@@ -44,6 +44,7 @@ class Display:
         self._status: tuple[State, Scene] | None = None
         self._status_due = 0.0
         self._frame_time = ""
+        self._kinds: set[object] = set()
 
     def close(self) -> None:
         self._pipeline.close()
@@ -74,13 +75,10 @@ class Display:
         self._drawn = state, scene
         if min(state.window) <= 0:
             return
-        started = time.perf_counter()
-        due = started >= self._status_due
+        due = time.perf_counter() >= self._status_due
         self._painter.begin(state.window, BACKGROUND)
-        filtered = scene.picture is not None and self._draw_picture(state, scene.picture, streaming)
-        if due and filtered:
-            self.finish()
-            self._frame_time = f"{(time.perf_counter() - started) * 1e3:.1f} ms"
+        if scene.picture:
+            self._draw_picture(state, scene.picture, afresh=streaming, timed=due)
         if due or not streaming or not self._status or state != self._status[0]:
             self._update_status(state, scene)
         if due:
@@ -93,20 +91,16 @@ class Display:
         kernel = f" {state.kernel}" if self.engine.name == "cuda" else ""
         engine = f"{self.engine.name}{kernel}, {self._pipeline.transfer}"
         self._overlay.update(state, scene, ((engine, self._frame_time),))
-        frame = f" [{state.frame + 1}/{state.frames}]" if state.frames > 1 else ""
-        parts = (
-            scene.name + frame,
-            f"{state.view} {state.measure}",
-            f"strength {state.strength}",
-            engine,
-        )
-        self.window.set_title(" - ".join(filter(None, ["sobelgl", *parts])))
+        parts = [scene.name + (f" [{state.frame + 1}/{state.frames}]" if state.frames > 1 else "")]
+        if scene.picture:
+            parts += [f"{state.view} {state.measure}", f"strength {state.strength}", engine]
+        self.window.set_title(" - ".join(["sobelgl", *parts]))
 
-    def _draw_picture(self, state: State, picture: Picture, afresh: bool) -> bool:
-        """Returns whether the engine ran."""
+    def _draw_picture(self, state: State, picture: Picture, afresh: bool, timed: bool) -> None:
+        started = time.perf_counter()
         shown = camera.visible(state, picture.bottom_up)
         if shown is None:
-            return False
+            return
         region, box = shown
         layers = [] if state.view == "image" else [state.edges]
         layers += [] if state.view == "edges" else [picture.image(state)]
@@ -134,4 +128,13 @@ class Display:
             divider=(round(state.divider * state.window[0]),),
             negative=(picture.inverted,),
         )  # fmt: skip
-        return filtered
+
+        # The first frame of a kind waits for compilers, so its time would mislead.
+        kind = macros, state.measure, state.kernel, region.step > 1, picture.samples.dtype
+        if kind not in self._kinds:
+            self._kinds.add(kind)
+            self.finish()
+            self._draw_picture(state, picture, afresh=True, timed=True)
+        elif timed and filtered:
+            self.finish()
+            self._frame_time = f"{(time.perf_counter() - started) * 1e3:.1f} ms"

@@ -33,11 +33,12 @@ class Overlay:
         )
         if state.frames > 1 and state.frame < len(scene.sharpness):
             where.append(("sharpness", f"{scene.sharpness[state.frame]:.4g}"))
-        look = [("strength", f"{state.strength:.4g}"), (state.view, state.measure)]
-        bars, clips_at, under = (), 1.0, (("", ""),)
+        look = [(state.view, state.measure)]
+        bars, clips_at = (), 1.0
+        under: panels.Fields = ()
         if picture:
             bars, clips_at, clipped = self._bars(picture, state.measure, state.strength)
-            look.insert(1, ("clipped", f"{clipped:.1%}"))
+            look[:0] = ("strength", f"{state.strength:.4g}"), ("clipped", f"{clipped:.1%}")
             if state.view != "edges" and state.contrast:
                 look.append(("range", "{:.5g} to {:.5g}".format(*state.contrast)))
             pixel = camera.pixel_at_cursor(state, picture.bottom_up)

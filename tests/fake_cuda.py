@@ -1,0 +1,206 @@
+"""A strict stand-in for the CUDA driver, over real OpenGL. It checks order and computes nothing.
+
+Anything that a real driver would reject, or might crash on, goes into `faults`.
+"""
+
+import ctypes
+import struct
+from itertools import count
+from types import SimpleNamespace
+
+from cuda.bindings import driver as real
+from OpenGL import GL
+
+from sobelgl.cuda import compile, driver, launch
+
+Status = real.CUresult
+
+
+class Error(Exception):
+    pass
+
+
+def buffer_size(name):
+    before = GL.glGetIntegerv(GL.GL_COPY_READ_BUFFER)
+    GL.glBindBuffer(GL.GL_COPY_READ_BUFFER, name)
+    size = ctypes.c_int64()
+    GL.glGetBufferParameteri64v(GL.GL_COPY_READ_BUFFER, GL.GL_BUFFER_SIZE, ctypes.byref(size))
+    GL.glBindBuffer(GL.GL_COPY_READ_BUFFER, int(before))
+    return size.value
+
+
+class FakeCuda:
+    def __init__(self, monkeypatch, gl_status=Status.CUDA_SUCCESS):
+        self.calls, self.faults = [], []
+        self.failing = {}  # the number of a call, or its name, to the status that it fails with
+        self.gl_status, self.shortfall = gl_status, 0
+        self.retained, self.stack, self.pushed, self.unfinished = 0, 0, [], False
+        self.registered, self.mapped, self.memory = {}, {}, {}
+        self._numbers = count(1)
+        bindings = SimpleNamespace(
+            **{name: getattr(real, name) for name in dir(real) if name.startswith("CU")},
+            **{name: self._bound(name) for name in dir(self) if name.startswith("cu")},
+        )
+        bindings.cuGetErrorString = lambda status: (0, status.name.encode())
+        pycuda = self._pycuda()
+        monkeypatch.setattr(driver, "bindings", lambda: bindings)
+        monkeypatch.setattr(driver, "pycuda", lambda: pycuda)
+        monkeypatch.setattr(launch, "cubin", lambda *_: b"")
+        monkeypatch.setattr(compile, "nvrtc_version", lambda: (13, 0))
+        for name in ("glBufferData", "glDeleteBuffers", "glTexImage2D", "glTexSubImage2D"):
+            monkeypatch.setattr(GL, name, self._watched(name, getattr(GL, name)))
+
+    def left_over(self):
+        held = self.retained, self.stack, self.pushed, self.registered, self.mapped
+        return [thing for thing in held if thing]
+
+    def require(self, condition, fault):
+        if not condition:
+            self.faults.append(fault)
+
+    def _note(self, name):
+        self.calls.append(name)
+        return self.failing.get(len(self.calls) - 1) or self.failing.get(name)
+
+    def _bound(self, name):
+        def call(*args):
+            status = self._note(name)
+            # A release that reports an earlier, asynchronous error has still released.
+            if status and not any(word in name for word in ("Unmap", "Unregister", "Pop")):
+                return status, None, None
+            outputs = getattr(self, name)(*args) or ()
+            return self.gl_status if name == "cuGLGetDevices" else status or Status(0), *outputs
+
+        return call
+
+    def _watched(self, name, function):
+        def call(*args):
+            self.calls.append(name)
+            self.require(not self.mapped, f"{name} while mapped")
+            if name == "glDeleteBuffers":
+                self.require(
+                    args[1][0] not in dict(self.registered.values()), "deleted, registered"
+                )
+            return function(*args)
+
+        return call
+
+    def cuDeviceGetCount(self):
+        return (1,)
+
+    def cuDriverGetVersion(self):
+        return (13000,)
+
+    def cuCtxGetCurrent(self):
+        return (7 if self.stack else 0,)
+
+    def cuCtxGetDevice(self):
+        return (0,)
+
+    def cuCtxPopCurrent(self):
+        self.require(self.stack > len(self.pushed), "popped a context that was not ours")
+        self.stack -= 1
+
+    def cuCtxSynchronize(self):
+        self.unfinished = False
+
+    def cuStreamSynchronize(self, stream):
+        self.unfinished = False
+
+    def cuGLGetDevices(self, *_):
+        return 1, [0]
+
+    def cuMemcpyDtoHAsync(self, host, device, size, stream):
+        self.require(self.memory[device] >= size, "copied past an allocation")
+        ctypes.memset(host, 1, size)
+
+    def cuGraphicsGLRegisterBuffer(self, name, flags):
+        self.require(self.stack and buffer_size(name), "registered with no context or no storage")
+        resource = next(self._numbers)
+        self.registered[resource] = name, buffer_size(name)
+        return (resource,)
+
+    def cuGraphicsMapResources(self, _, resource, stream):
+        name, size = self.registered[resource]
+        self.require(self.stack and resource not in self.mapped, "208: already mapped")
+        self.require(buffer_size(name) == size, "205: reallocated while registered")
+        self.mapped[resource] = next(self._numbers) << 32, stream
+
+    def cuGraphicsResourceGetMappedPointer(self, resource):
+        return self.mapped[resource][0], self.registered[resource][1] - self.shortfall
+
+    def cuGraphicsUnmapResources(self, _, resource, stream):
+        self.require(self.stack and self.mapped.pop(resource)[1] == stream, "unmapped elsewhere")
+
+    def cuGraphicsUnregisterResource(self, resource):
+        self.require(self.stack and resource not in self.mapped, "unregistered while mapped")
+        self.require(not self.unfinished or self.failing, "unregistered with work in flight")
+        self.require(GL.glIsBuffer(self.registered.pop(resource)[0]), "outlived its buffer")
+
+    def _pycuda(self):
+        def checked(name, action=lambda *_: None):
+            def call(*args):
+                if status := self._note(name):
+                    raise Error(f"{name} failed: {status.name}")
+                self.require(self.pushed or name == "retain", f"{name} with no context")
+                return action(*args)
+
+            return call
+
+        def retain():
+            self.retained += 1
+            context = SimpleNamespace(handle=7, detach=detach)
+            context.push = lambda: move(self.pushed.append, context, 1)
+            return context
+
+        def move(change, what, by):
+            change(what)
+            self.stack += by
+
+        def detach():
+            self.calls.append("detach")
+            self.retained, self.stack = self.retained - 1, self.stack + 1  # as PyCUDA does
+            self.require(self.retained or not self.registered, "a registration outlived CUDA")
+
+        def run(grid, block, stream, job):
+            source, result = struct.unpack_from("2Q", job)
+            streams = [on for pointer, on in self.mapped.values() if result >> 32 == pointer >> 32]
+            self.require(source >> 32 << 32 in self.memory, "read freed memory")
+            self.require(streams == [stream.handle] or result in self.memory, "wrote unmapped")
+            self.unfinished = True
+
+        def allocate(size):
+            class Allocation(int):
+                def free(pointer):
+                    self.calls.append("free")
+                    self.require(self.pushed and self.memory.pop(pointer), "freed out of context")
+
+            pointer = Allocation(next(self._numbers) << 32)
+            self.memory[pointer] = size
+            return pointer
+
+        class Copy:
+            __call__ = staticmethod(checked("cuMemcpy2DAsync"))
+
+            def __getattr__(self, _):
+                return lambda _: None
+
+        function = SimpleNamespace(prepared_async_call=checked("cuLaunchKernel", run))
+        module = SimpleNamespace(get_function=lambda _: SimpleNamespace(prepare=lambda _: function))
+        synchronize = checked("cuStreamSynchronize", self.cuCtxSynchronize)
+        return SimpleNamespace(
+            Error=Error,
+            Memcpy2D=Copy,
+            mem_alloc=checked("cuMemAlloc", allocate),
+            module_from_buffer=checked("cuModuleLoadDataEx", lambda _: module),
+            Stream=checked(
+                "cuStreamCreate", lambda _: SimpleNamespace(handle=9, synchronize=synchronize)
+            ),
+            Device=lambda _: SimpleNamespace(
+                retain_primary_context=checked("retain", retain), compute_capability=lambda: (9, 0)
+            ),
+            Context=SimpleNamespace(
+                get_current=lambda: self.pushed[-1] if self.pushed else None,
+                pop=lambda: move(self.pushed.pop, -1, -1),
+            ),
+        )

@@ -1,0 +1,128 @@
+"""A real window on a virtual screen: keys and mouse by xdotool, pixels by screenshot."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import ImageGrab
+
+WIDTH, HEIGHT, BAR, TIMELINE = 1280, 720, 48, 40
+AREA = HEIGHT - BAR
+
+
+@contextmanager
+def virtual_screen():
+    """Yields the environment for programs on a new screen."""
+    reading, writing = os.pipe()
+    command = f"Xvfb -displayfd {writing} -screen 0 2600x1500x24 -nolisten tcp -noreset".split()
+    with subprocess.Popen(command, pass_fds=[writing], stderr=subprocess.DEVNULL) as server:
+        os.close(writing)
+        with os.fdopen(reading) as number:
+            environment = {**os.environ, "DISPLAY": f":{int(number.readline())}"}
+        for name in ("WAYLAND_DISPLAY", "XDG_SESSION_TYPE"):
+            environment.pop(name, None)
+        try:
+            yield environment
+        finally:
+            server.terminate()
+
+
+def eventually(check, seconds=int(os.environ.get("W", 60))):
+    """Retries until `check` stops failing, and returns its result."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def as_screen(result):
+    """A uint16 result in the grey levels of an 8-bit screen."""
+    return np.round(result / 257)
+
+
+class App:
+    def __init__(self, environment, arguments, folder):
+        self.environment = environment
+        self.process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            env=environment,
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def attach(self, title="^sobelgl - .* strength "):
+        def find():
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the program ended: {self.process.stderr.read()}")
+            found = self.xdotool("search", "--name", title).split()
+            assert found
+            return found[0]
+
+        self.window = eventually(find)
+        # Away from the window, and at the screen's corner so that its pixels are the screen's.
+        self.xdotool("mousemove", 2599, 1499, "windowmove", self.window, 0, 0)
+        self.xdotool("windowfocus", "--sync", self.window)
+        return self
+
+    def xdotool(self, *words):
+        command = ["xdotool", *map(str, words)]
+        return subprocess.run(command, env=self.environment, capture_output=True, text=True).stdout
+
+    def keys(self, *names):
+        self.xdotool("key", *names)
+
+    def drag(self, start, end, button=1):
+        self.xdotool("mousemove", *start, "mousedown", button, "mousemove", *end, "mouseup", button)
+
+    @property
+    def title(self):
+        return self.xdotool("getwindowname", self.window).strip()
+
+    @property
+    def strength(self):
+        return float(self.title.partition("strength ")[2].split()[0])
+
+    def titled(self, text):
+        def check():
+            assert text in self.title
+
+        eventually(check)
+
+    def pixels(self, size=(WIDTH, HEIGHT)):
+        grabbed = ImageGrab.grab((0, 0, *size), xdisplay=self.environment["DISPLAY"])
+        return np.asarray(grabbed).astype(int)
+
+    def shows(self, result, area=(WIDTH, AREA), at=None, slack=1):
+        """Waits until this uint16 picture is on the screen, in grey; centred unless placed."""
+        rows, columns = result.shape
+        left, top = at or ((area[0] - columns + 1) // 2, (area[1] - rows + 1) // 2)
+
+        def check():
+            shown = self.pixels(area)[top : top + rows, left : left + columns]
+            assert abs(shown - as_screen(result)[..., None]).max() <= slack
+
+        eventually(check)
+
+    def looks(self, test):
+        """Waits until `test(pixels)` holds, and returns those pixels."""
+
+        def check():
+            pixels = self.pixels()
+            assert test(pixels)
+            return pixels
+
+        return eventually(check)
+
+    def finish(self, seconds=60):
+        """The exit status and what went to stderr."""
+        self.stdout, stderr = self.process.communicate(timeout=seconds)
+        return self.process.returncode, stderr
