@@ -1,8 +1,10 @@
 """Test pictures and the two ways of timing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from math import prod
 from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,26 @@ from sobelgl.resources import SAMPLE
 
 # Inputs are rotated through at least this many bytes, so that no cache holds them.
 ROTATION = 256 << 20
+SHAPES = (480, 640), (777, 1001), (2160, 3840), (3001, 4099), (5003, 6007), (8192, 8192)
+
+
+class Row(NamedTuple):
+    case: str
+    size: str
+    ours: float
+    peer: str = ""
+    theirs: float = 0.0
+
+
+def size(shape: tuple[int, ...]) -> str:
+    return "".join(f"{n} of " for n in shape[:-2]) + f"{shape[-1]}x{shape[-2]}"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (
+        (1e6, "µs") if seconds < 0.9995e-3 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    )
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def picture(shape: tuple[int, int], dtype: str = "int16", seed: int = 0) -> np.ndarray:
@@ -26,19 +48,31 @@ def copies(nbytes: int) -> int:
     return max(2, min(512, -(-ROTATION // nbytes)))
 
 
-def wall_time(call: Callable[[int], object], finish: Callable[[], object] = lambda: None) -> float:
-    """Seconds for one call: the median of 7 batches of about 30 ms, each ending in `finish`."""
+def on_device(shape: tuple[int, ...], dtype: str) -> list[Any]:
+    import cupy
+
+    first = cupy.asarray(picture((prod(shape[:-1]), shape[-1]), dtype)).reshape(shape)
+    return [cupy.roll(first, n) for n in range(copies(first.nbytes))]
+
+
+def wall_time(
+    call: Callable[[Any], object],
+    inputs: Sequence[Any],
+    finish: Callable[[], object] = lambda: None,
+    seconds: float = 0.03,
+) -> float:
+    """Seconds for one call: the median of 7 batches of about `seconds`, each ending in `finish`."""
 
     def batch(first: int, count: int) -> float:
         start = time.perf_counter()
         for index in range(first, first + count):
-            call(index)
+            call(inputs[index % len(inputs)])
         finish()
         return (time.perf_counter() - start) / count
 
     batch(0, 2)
-    count = max(1, int(0.03 / batch(2, 2)))
-    return median(batch(4 + n * count, count) for n in range(7))
+    count = max(1, int(seconds / batch(2, 4)))
+    return median(batch(6 + n * count, count) for n in range(7))
 
 
 def gpu_time(launch: Callable[[int], object]) -> float:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["PixelBuffer", "SobelError", "Viewer", "sobel"]
 
-# Each name is imported on first use, so that `import sobelgl` loads no OpenGL, CUDA or Numba.
+# Each name is imported on first use, so that `import sobelgl` loads no OpenGL, CUDA or LLVM.
 _HOMES = {"PixelBuffer": "gl.pixel_buffer", "Viewer": "viewer.live", "sobel": "library"}
 
 

@@ -167,6 +167,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> int:
     args = parse(argv)
     _speak_alone()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that only spin
     # Raising lets `with` blocks unwind, which the default action does not.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

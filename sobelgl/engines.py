@@ -1,11 +1,14 @@
 """What the two engines have in common, and the choice between them."""
 
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
 
-from sobelgl.cuda.driver import driver_installed
+from sobelgl.cuda import driver
+from sobelgl.cuda.compile import nvrtc_version
 from sobelgl.cuda.engine import CudaEngine
 from sobelgl.errors import CudaError
 from sobelgl.settings import Region, Settings
@@ -34,7 +37,7 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
     """With `auto`, CUDA if it works. A driver that cannot be used is mentioned in one line."""
     if backend == "cuda" or (backend == "auto" and device is not None):
         return CudaEngine(device)
-    if backend == "auto" and driver_installed():
+    if backend == "auto" and driver.driver_installed():
         try:
             return CudaEngine(device)
         except CudaError as error:
@@ -42,3 +45,27 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
     from sobelgl.cpu.engine import CpuEngine
 
     return CpuEngine()
+
+
+def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine]:
+    """`open_engine` in two steps. Between them CUDA, which is slow to start, does so on a thread."""
+    if backend == "cpu" or not driver.driver_installed():
+        return lambda: open_engine(backend, device)
+
+    def retain() -> None:
+        driver.call("cuInit", 0)
+        driver.call("cuDevicePrimaryCtxRetain", device or 0)
+
+    pool = ThreadPoolExecutor(2)
+    retained = pool.submit(retain)
+    pool.submit(nvrtc_version)
+
+    def finish() -> Engine:
+        pool.shutdown()
+        try:
+            return open_engine(backend, device)  # which meets any error again, and reports it
+        finally:
+            if not retained.exception():
+                driver.call("cuDevicePrimaryCtxRelease", device or 0)
+
+    return finish

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sobelgl.batch import Batch, progress, read_frames, threads_for
-from sobelgl.engines import Engine, open_engine
+from sobelgl.engines import Engine, open_engine, start_engine
 from sobelgl.errors import Cleanup, InputError
 from sobelgl.files import outputs
 from sobelgl.files.inputs import discover
@@ -58,13 +58,14 @@ def run(args: Namespace) -> int:
 
 
 def window(args: Namespace, sources: list[Source], errors: list[FileError]) -> int:
+    engine = start_engine(args.backend, args.device)
     from sobelgl.viewer.browse import browse
     from sobelgl.viewer.state import State
 
     auto = args.strength in (None, "auto")
     state = State(args.view, args.measure, args.kernel, base=1.0 if auto else args.strength)
     browse(
-        sources, errors, lambda: open_engine(args.backend, args.device), state,
+        sources, errors, engine, state,
         auto=auto, save_dtype=args.dtype or "float32", frames=args.frames,
     )  # fmt: skip
     return DONE

@@ -100,7 +100,7 @@ def _on_host(array: Any, strength: float, measure: str, dtype: Any, out: Any) ->
 
 @cache
 def _cpu() -> "CpuEngine":
-    from sobelgl.cpu.engine import CpuEngine  # GPU callers need not wait for Numba
+    from sobelgl.cpu.engine import CpuEngine  # GPU callers need not wait for LLVM
 
     return CpuEngine()
 

@@ -19,10 +19,10 @@ def test_the_docstring_is_true():
     assert doctest.testmod(library) == (0, 1)
 
 
-def test_importing_loads_no_opengl_cuda_or_numba():
+def test_importing_loads_no_opengl_cuda_or_llvm():
     program = (
         "import sys, sobelgl; sobelgl.sobel, sobelgl.Viewer;"
-        "print({'OpenGL', 'glfw', 'pycuda', 'cuda.bindings', 'numba'} & set(sys.modules))"
+        "print({'OpenGL', 'glfw', 'pycuda', 'cuda.bindings', 'llvmlite'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program]) == b"set()\n"
 

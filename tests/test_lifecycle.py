@@ -211,12 +211,13 @@ def test_upload_leaves_the_programs_unpack_state_alone(gl):
 
 
 WINDOW = """
-import os, signal, sys, glfw, pytest
+import os, signal, sys, glfw, pytest, sobelgl.cuda.driver
 sys.path.insert(0, {tests!r})
 from fake_cuda import FakeCuda, Status
 from sobelgl.cli import main
 from sobelgl.gl.window import Window
 
+sobelgl.cuda.driver.driver_installed = lambda: False  # no head start on a thread
 fake, swap, destroy = FakeCuda(pytest.MonkeyPatch()), Window.swap, glfw.destroy_window
 glfw.destroy_window = lambda window: (fake.calls.append("destroy"), destroy(window))
 def end(window):

@@ -84,7 +84,7 @@ def test_the_histogram_shows_where_strength_clips():
 def test_auto_strength_is_the_exact_percentile(engine, monkeypatch, kind):
     monkeypatch.setattr(statistics, "BAND_PIXELS", 500)
     stack = noise((3, 90, 70), "float32" if kind == "oddities" else "uint16", seed=3)
-    stack = {"sparse": stack * (stack > 65500), "ties": stack % 2}.get(kind, stack)
+    stack = stack * (stack > 65500) if kind == "sparse" else stack % 2 if kind == "ties" else stack
     got = statistics.auto_strength(engine, map(Frame, stack), Settings(measure="x"), stack.size)
     assert got == pytest.approx(wanted_strength(stack, "x"), rel=1e-6)
 

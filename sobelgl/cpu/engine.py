@@ -11,13 +11,13 @@ from sobelgl.samples import TYPE_NAMES
 from sobelgl.settings import Region, Settings
 from sobelgl.threads import CORES
 
-# Waking a thread costs about as much as filtering a quarter of this many pixels.
-PIXELS_PER_THREAD = 1 << 20
+# Waking a thread costs about as much as filtering half this many pixels.
+PIXELS_PER_THREAD = 1 << 19
+CACHE_BYTES = 12 << 20  # a larger result is written straight to memory
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    # Numba's own thread pools are not safe both from several threads and after a fork.
     return ThreadPoolExecutor(CORES, "sobelgl-cpu")
 
 
@@ -39,24 +39,36 @@ class CpuEngine:
     def render(
         self, frame: np.ndarray, settings: Settings, region: Region, out: np.ndarray
     ) -> None:
+        if not (frame.flags.c_contiguous and out.flags.carray and out.shape[-2:] == region.shape):
+            raise ValueError(
+                "the CPU engine takes contiguous arrays, and a result of the region's shape"
+            )
         x, y, width, height, step = region
-        source, result = frame.reshape(-1, *frame.shape[-2:]), out.reshape(-1, *region.shape)
-        run = loop(settings.value, TYPE_NAMES[frame.dtype], settings.dtype, step > 1)
-        job = source, result, x, y, x + width, y + height, step, settings.strength, settings.black
-        rows = len(result) * result.shape[1]
-        threads = max(1, min(CORES, rows, len(source) * width * height // PIXELS_PER_THREAD))
-        others = [
-            _pool().submit(run, *job, rows * part // threads, rows * (part + 1) // threads)
-            for part in range(1, threads)
-        ]
+        large = step == 1 and out.nbytes > CACHE_BYTES
+        run = loop(settings.value, TYPE_NAMES[frame.dtype], TYPE_NAMES[out.dtype], step > 1, large)
+        job = (
+            *(frame.ctypes.data, out.ctypes.data, frame.shape[-1], frame.shape[-2]),
+            *(x, y, x + width, y + height, step, settings.strength, settings.black),
+        )
+        rows = out.size // out.shape[-1]
+        threads = max(1, min(CORES, rows, rows * step * width // PIXELS_PER_THREAD))
+
+        def part(index: int) -> None:
+            share = rows * index // threads, rows * (index + 1) // threads
+            if step == 1:
+                run(*job, *share, None, None)
+            else:
+                columns, counts = np.empty(width, np.float64), np.empty(width, np.int32)
+                run(*job, *share, columns.ctypes.data, counts.ctypes.data)
+
+        others = [_pool().submit(part, index) for index in range(1, threads)]
         try:
-            run(*job, 0, rows // threads)
-        finally:
-            # Even after Ctrl-C: `out` may be a mapped buffer that is about to go.
-            if others:
-                wait(others)
-        for other in others:
-            other.result()
+            part(0)
+            for other in others:
+                other.result()
+        except BaseException:
+            wait(others)  # even after Ctrl-C, as they write to memory that is about to go
+            raise
 
     def fetch(self, frame: np.ndarray, settings: Settings, region: Region) -> np.ndarray:
         result = np.empty(region.shape, settings.dtype)

@@ -1,142 +1,170 @@
-"""The CPU's pixel loops. Numba compiles each variant when it is first used, and caches it.
-
-Indices are cast to unsigned, which spares the test for a negative index and lets the row loops
-vectorise. Numba notices changes to this file only, so all compiled code stays in it.
-"""
+"""The CPU's pixel loops. Each variant is compiled when first used, in hundredths of a second."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, reduce
+from math import nan
+from operator import or_
 
-import numba
-import numpy as np
-from numba import types
-from numba.extending import overload
-from numpy import float32, float64, int32, uint64
+from sobelgl.cpu.vectors import Array, Code, Value
+from sobelgl.settings import WHITE
 
-NAN = float32("nan")
-VALUES = ("l1", "l2", "x", "y", "image")
-L1, L2, X, Y, IMAGE = range(len(VALUES))
+LINE = 64  # bytes in a cache line
+AHEAD = 4096  # bytes between the sample being read and the one being prefetched
 
-inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
-def _number(value: Any) -> Any:
-    """Integers as int32, where 16-bit sums are as exact as in float32 and quicker."""
-
-
-@overload(_number, jit_options={"forceinline": True})
-def _number_for(value):  # type: ignore[no-untyped-def]
-    number = int32 if isinstance(value, types.Integer) else float32
-    return lambda value: number(value)
-
-
-@inlined
-def _weighted(a: Any, b: Any, c: Any) -> Any:
-    # Numba widens every integer operation to 64 bits, unless its result is cast straight back.
-    a, b, c = _number(a), _number(b), _number(c)
-    return _number(_number(a + c) + _number(b + b))
-
-
-@inlined
-def _edge(measure: int, source: Any, frame: Any, rows: Any, lt: Any, x: Any, rt: Any) -> Any:
-    """The edge value at column x, between columns lt and rt, in the middle of three rows."""
-    up, y, down = rows
-    a, b = _number(source[frame, up, lt]), _number(source[frame, up, x])
-    c, d = _number(source[frame, up, rt]), _number(source[frame, y, lt])
-    e, f = _number(source[frame, y, x]), _number(source[frame, y, rt])
-    g, h = _number(source[frame, down, lt]), _number(source[frame, down, x])
-    i = _number(source[frame, down, rt])
-    gx, gy = _weighted(c - a, f - d, i - g), _weighted(g - a, h - b, i - c)
-    if measure == L1:
-        edge = float32(_number(_number(abs(gx)) + _number(abs(gy))))
-    elif measure == L2:
-        edge = float32(np.sqrt(float64(gx) * float64(gx) + float64(gy) * float64(gy)))
-    else:
-        edge = float32(gx if measure == X else gy)
-    # A missing corner always reaches the result; the other five may have a weight of zero.
-    return NAN if (b != b) | (d != d) | (e != e) | (f != f) | (h != h) else edge
-
-
-@inlined
-def _narrowed(value: Any, to_float: bool) -> Any:
-    if to_float:
-        return value if value == value else NAN
-    value = value if value > float32(0) else float32(0)
-    return value if value < float32(65535) else float32(65535)
+# A loop fills rows `first` to `last` of the result, counted through all its frames. The region
+# is in source pixels. Pooling needs 8 bytes of `columns` and 4 of `counts` for each of its columns.
+ARGUMENTS = {
+    **dict.fromkeys(["source", "result"], "pointer"),
+    **dict.fromkeys(["width", "height", "left", "top", "right", "bottom", "step"], "int64"),
+    **dict.fromkeys(["strength", "black"], "float32"),
+    **dict.fromkeys(["first", "last"], "int64"),
+    **dict.fromkeys(["columns", "counts"], "pointer"),
+}
 
 
 @cache
-def loop(name: str, source_type: str, result_type: str, pooled: bool) -> Callable[..., None]:
-    """A compiled function that fills rows `first` to `last` of a result, counted through frames.
+def loop(value: str, source: str, result: str, pooled: bool, large: bool) -> Callable[..., None]:
+    """`large` is for a result that no cache could hold."""
+    return _Loop(value, source, result).build(pooled, large)
 
-    The region is in source pixels. Everything that this closure captures is a constant to the
-    compiler, so each variant holds only its own branches.
-    """
-    value, image, to_float = VALUES.index(name), name == "image", result_type == "float32"
 
-    def run(source, result, left, top, right, bottom, step, strength, black, first, last):  # type: ignore[no-untyped-def]
-        height, width = source.shape[1:]
-        # Pooling gathers each column first: its peak or sum, and for a mean its count.
-        if pooled:
-            columns = np.empty(right - left, float64 if image else float32)
-            counts = np.empty(right - left, int32)
+def edge(measure: str, near: list[list[Value]]) -> Value:
+    """The edge value at the centre of 3x3 samples."""
+    (a, b, c), (d, e, f), (g, h, i) = near
+    gx = ((c - a) + (i - g)) + (f - d) * 2
+    gy = ((g - a) + (i - c)) + (h - b) * 2
+    if measure == "l2":
+        gx, gy = gx.to("float64"), gy.to("float64")
+        value = (gx * gx + gy * gy).sqrt()
+    else:
+        value = abs(gx) + abs(gy) if measure == "l1" else gx if measure == "x" else gy
+    value = value.to("float32")
+    if not e.real:
+        return value
+    # A missing sample spreads through the sums by itself, unless its weight is zero.
+    unweighted = {"x": [b, e, h], "y": [d, e, f]}.get(measure, [e])
+    return reduce(or_, (sample.is_nan() for sample in unweighted)).choose(value.like(nan), value)
 
-        def scaled(sample):  # type: ignore[no-untyped-def]
-            sample = sample - black if image else sample if to_float else abs(sample)
-            return _narrowed(sample * strength, to_float)
 
-        def take(frame, row, x, sample):  # type: ignore[no-untyped-def]
-            at = uint64(x - left)
-            if not pooled:
-                result[frame, row, at] = scaled(sample)
-            elif image:
-                columns[at] += sample if sample == sample else float32(0)
-                counts[at] += sample == sample
+class _Loop:
+    def __init__(self, value: str, source: str, result: str) -> None:
+        self.code = code = Code(**ARGUMENTS)
+        self.value, self.image = value, value == "image"
+        self.source, self.result = code.array("source", source), code.array("result", result)
+        self.width, self.height, self.left, self.right = code.numbers("width height left right")
+        self.size = 4 if result == "float32" else 2  # of a result
+        self.lanes = LINE // self.size
+
+    def build(self, pooled: bool, large: bool) -> Callable[..., None]:
+        top, bottom, step, first, last = self.code.numbers("top bottom step first last")
+        rows, columns = (
+            (stop - start + step - 1) / step
+            for start, stop in ((top, bottom), (self.left, self.right))
+        )
+        with self.code.range(first, last) as line:
+            frame = self.source + line / rows * self.width * self.height
+            y, out = top + line % rows * step, self.result + line * columns
+            if pooled:
+                self.pooled_row(frame, y, (y + step).at_most(bottom), step, out)
             else:
-                columns[at] = abs(sample) if abs(sample) > columns[at] else columns[at]
+                self.plain_row(frame, y, out, large)
+        return self.code.compile()
 
-        for line in range(first, last):
-            frame, row = uint64(line // result.shape[1]), line % result.shape[1]
-            if pooled:
-                for at in range(right - left):
-                    columns[uint64(at)], counts[uint64(at)] = 0 if image else -1, 0
-            for y in range(top + row * step, min(top + (row + 1) * step, bottom)):
-                if image:
-                    for x in range(left, right):
-                        take(frame, uint64(row), x, float32(source[frame, uint64(y), uint64(x)]))
-                    continue
-                rows = uint64(max(y - 1, 0)), uint64(y), uint64(min(y + 1, height - 1))
-                for x in range(left + 1, right - 1):
-                    edge = _edge(
-                        value, source, frame, rows, uint64(x - 1), uint64(x), uint64(x + 1)
-                    )
-                    take(frame, uint64(row), x, edge)
-                for x in (left, right - 1):
-                    lt, rt = uint64(max(x - 1, 0)), uint64(min(x + 1, width - 1))
-                    take(
-                        frame, uint64(row), x, _edge(value, source, frame, rows, lt, uint64(x), rt)
-                    )
-            if pooled:
-                for cell in range(result.shape[2]):
-                    total, count, peak = 0.0, 0, float32(-1)
-                    for at in range(cell * step, min((cell + 1) * step, right - left)):
-                        if image:
-                            total += columns[uint64(at)]
-                            count += counts[uint64(at)]
-                        else:
-                            peak = max(peak, columns[uint64(at)])
-                    pool = float32(total / count) if image else peak if peak >= 0 else NAN
-                    result[frame, uint64(row), uint64(cell)] = scaled(pool)
+    def plain_row(self, frame: Array, y: Value, out: Array, large: bool) -> None:
+        def take(x: Value, values: Value, aligned: bool) -> None:
+            (out + (x - self.left)).store(self.narrowed(values), past_the_cache=large and aligned)
 
-    # A cache file to each variant: processes that compile at once cannot then mix them up.
-    run.__qualname__ = f"{name}_{source_type}_{result_type}_{int(pooled)}"
-    signature = types.void(
-        types.Array(getattr(types, source_type), 3, "C", readonly=True),
-        types.Array(getattr(types, result_type), 3, "C"),
-        *[types.int64] * 5,
-        *[types.float32] * 2,
-        *[types.int64] * 2,
-    )
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(signature, **options)(run)
+        self.along_row(frame, y, take, self.left - out.address() % LINE / self.size)
+
+    def pooled_row(self, frame: Array, top: Value, bottom: Value, step: Value, out: Array) -> None:
+        """Pools down each column, then across each block: the order that fixes a mean's bits."""
+        code, span = self.code, self.right - self.left
+        dtype, nothing = ("float64", 0) if self.image else ("float32", -1)
+        columns, counts = code.array("columns", dtype), code.array("counts", "int32")
+
+        def gather(pool: Array, count: Array, values: Value, present: Value) -> None:
+            pooled = pool.load(values.lanes)
+            pool.store(pooled + values if self.image else values.at_least(pooled))
+            if self.image:
+                count.store(count.load(values.lanes) + present.to(count.dtype))
+
+        def take(x: Value, values: Value, _: bool) -> None:
+            missing, one = values.is_nan(), code.constant(1, "int32", values.lanes)
+            values = missing.choose(values.like(0), values) if self.image else abs(values)
+            at = x - self.left
+            gather(columns + at, counts + at, values.to(dtype), missing.choose(one * 0, one))
+
+        with code.range(span * 0, span) as x:
+            (columns + x).store(code.constant(nothing, dtype))
+            (counts + x).store(code.constant(0, "int32"))
+        with code.range(top, bottom) as y:
+            self.along_row(frame, y, take)
+        with code.range(span * 0, (span + step - 1) / step) as cell:
+            pool = code.variable(code.constant(nothing, dtype), dtype)
+            count = code.variable(span * 0, "int64")
+            with code.range(cell * step, (cell * step + step).at_most(span)) as x:
+                gather(pool, count, (columns + x).load(), (counts + x).load())
+            value = pool.load()
+            if self.image:
+                value = (value / count.load().to("float64")).to("float32")
+            else:
+                value = (value < 0).choose(value.like(nan), value)
+            (out + cell).store(self.narrowed(value))
+
+    def along_row(
+        self, frame: Array, y: Value, take: Callable[[Value, Value, bool], None],
+        aligned_at: Value | None = None,
+    ) -> None:  # fmt: skip
+        """Calls take(x, values, aligned) across the region, on vectors wherever they fit.
+
+        Given a column at which a vector would be aligned, it may take some columns twice.
+        """
+        code, lanes = self.code, self.lanes
+        rows = [
+            frame + n * self.width
+            for n in ((y - 1).at_least(0), y, (y + 1).at_most(self.height - 1))
+        ]
+
+        def at(x: Value, count: int, aligned: bool = False) -> None:
+            columns = [x - 1, x, x + 1]
+            if not count:
+                columns = [(x - 1).at_least(0), x, (x + 1).at_most(self.width - 1)]
+            near = [[(row + column).load(count) for column in columns] for row in rows]
+            take(x, near[1][1].to("float32") if self.image else edge(self.value, near), aligned)
+
+        # Vectors cover `start` to `stop`. The frame's first and last columns are never in them.
+        start = self.left.at_least(1).at_most(self.right)
+        room = (self.right.at_most(self.width - 1) - start).at_least(0)
+        stop = start + (
+            room - room % lanes if aligned_at is None else (room < lanes).choose(room * 0, room)
+        )
+        first = (
+            start if aligned_at is None else start + ((aligned_at - start) % lanes + lanes) % lanes
+        )
+        with code.range(first, stop - lanes + 1, lanes) as x:
+            size = 4 if self.source.dtype == "float32" else 2
+            for ahead in range(AHEAD // size, AHEAD // size + lanes, LINE // size):
+                (rows[1 if self.image else 2] + (x + ahead)).prefetch()
+            at(x, lanes, aligned=True)
+        if aligned_at is not None:
+            with (
+                code.when(stop > start),
+                code.range(start, stop - lanes + 1, (stop - lanes - start).at_least(1)) as x,
+            ):
+                at(x, lanes)
+        before = start - self.left
+        with code.range(before * 0, before + self.right - stop) as n:
+            at((n < before).choose(self.left + n, stop + n - before), 0)
+
+    def narrowed(self, value: Value) -> Value:
+        """The value scaled, and ready to store."""
+        strength, black = self.code.numbers("strength black")
+        if self.image:
+            value = value - black
+        elif self.result.dtype == "uint16" and self.value in ("x", "y"):
+            value = abs(value)
+        value = value * strength
+        if self.result.dtype == "uint16":
+            return value.at_least(0).at_most(WHITE).to("int32")
+        # One bit pattern for every NaN, and the one that NumPy uses.
+        return value.is_nan().choose(value.like(nan), value)

@@ -12,15 +12,16 @@ from PIL import ExifTags, Image, ImageMode, UnidentifiedImageError
 from sobelgl.errors import InputError
 from sobelgl.files.normalise import grey, oriented, oriented_size
 from sobelgl.files.npy import colour_axes
-from sobelgl.files.source import Geometry, Reader, Source
+from sobelgl.files.source import Frame, Geometry, Reader, Source
 
 # Source has the size limit; Pillow's own is below what people bring.
 Image.MAX_IMAGE_PIXELS = None
 
 # Modes that NumPy gets as they are; the others go through RGB.
 PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
-# Formats with more than 8 bits that Pillow narrows, or does not open at all.
-DEEP_CODECS = {"JPEG2000": "jpeg2k", "AVIF": "avif"}
+# Pillow narrows the first two to 8 bits, and loses the palettes of a GIF that starts out grey.
+CODECS = {"JPEG2000": "jpeg2k", "AVIF": "avif", "GIF": "gif"}
+# Deep forms that Pillow does not open at all.
 OTHER_CODECS = {b"\xff\xd8\xff": "jpeg", b"\xff\x0a": "jpegxl", b"\0\0\0\x0cJXL ": "jpegxl"}
 
 
@@ -38,26 +39,28 @@ def sources(path: Path) -> list[Source]:
             density(header, orientation),
             np.dtype(ImageMode.getmode(header.mode).typestr),
         )
-        mode = None if header.mode in PLAIN_MODES and header.format != "GIF" else "RGB"
-        codec = DEEP_CODECS.get(header.format or "")
+        mode = None if header.mode in PLAIN_MODES else "RGB"
+        codec = CODECS.get(header.format or "")
         if header.format == "SGI" and _start(path)[3] == 2:
             raise InputError("16-bit SGI would be read at 8 bits; convert it to TIFF or PNG")
 
     @contextmanager
     def opener() -> Iterator[Reader]:
+        if codec:
+            decoded = _decode(codec, path)
+            stack = decoded if frames > 1 else decoded[None]
+            yield lambda index: grey(oriented(stack[index], orientation))
+            return
         import imageio.v3 as iio
 
-        lock = threading.Lock()
-
-        def decode(index: int) -> np.ndarray:
-            if codec:
-                options = {"index": index} if frames > 1 else {}
-                return getattr(imagecodecs, f"{codec}_decode")(path.read_bytes(), **options)
+        def read(index: int) -> Frame:
             with lock:
-                return file.read(index=index, mode=mode, writeable_output=False)
+                samples = file.read(index=index, mode=mode, writeable_output=False)
+            return grey(oriented(samples, orientation))
 
+        lock = threading.Lock()
         with path.open("rb") as stream, iio.imopen(stream, "r", plugin="pillow") as file:
-            yield lambda index: grey(oriented(decode(index), orientation))
+            yield read
 
     return [Source((path,), shape, dtype, opener, "T", geometry=geometry)]
 
@@ -76,6 +79,10 @@ def density(header: Image.Image, orientation: int) -> Geometry:
     )
 
 
+def _decode(codec: str, path: Path) -> np.ndarray:
+    return getattr(imagecodecs, f"{codec}_decode")(path.read_bytes())
+
+
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(16)
@@ -88,7 +95,7 @@ def _without_header(path: Path) -> list[Source]:
 
     def decode() -> list[np.ndarray]:
         if codec:
-            return [getattr(imagecodecs, f"{codec}_decode")(path.read_bytes())]
+            return [_decode(codec, path)]
         import imageio.v3 as iio
 
         # Only imageio's own plugins: the rest start other programs, or lose bits unannounced.

@@ -12,6 +12,7 @@ import imagecodecs
 import numpy as np
 
 from sobelgl.errors import InputError
+from sobelgl.files import png_writer
 from sobelgl.files.source import Geometry, naming
 from sobelgl.settings import WHITE
 
@@ -42,6 +43,8 @@ class Target(NamedTuple):
 
 def encode(target: Target, band: np.ndarray) -> Any:
     """The part of writing a band that any thread can do, in any order."""
+    if target.format == "png":
+        return png_writer.encode(band)
     return imagecodecs.deflate_encode(band, level=1) if target.deflated else band
 
 
@@ -86,12 +89,8 @@ def _npy(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
         file.write(band.data)
 
 
-def _png(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
-    png = imagecodecs.PNG
-    frame = np.concatenate(list(bands))
-    file.write(
-        imagecodecs.png_encode(frame, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.SUB)
-    )
+def _png(file: BinaryIO, target: Target, bands: Iterator[png_writer.Band]) -> None:
+    png_writer.write(file, target.shape, bands)
 
 
 def _pgm(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:

@@ -1,0 +1,61 @@
+"""`sobel(numpy_array)` beside OpenCV on the same cores. Both write into arrays made beforehand."""
+
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+from measure import SHAPES, Row, copies, picture, size, wall_time
+
+from sobelgl import sobel
+from sobelgl.threads import CORES
+
+OTHERS = [
+    ("uint16", "uint16", "l1"),
+    ("uint16", "float32", "l1"),
+    ("float32", "float32", "l1"),
+    ("uint16", "uint16", "l2"),
+    ("float32", "float32", "l2"),
+    ("uint16", "float32", "x"),
+]
+
+
+def opencv(shape: tuple[int, int], source: str, result: str, measure: str) -> Callable:
+    # 16-bit sums are its quickest way, and right only because these pictures have 12 bits.
+    narrow = (source, result, measure) == ("int16", "uint16", "l1")
+    kind, depth = ("int16", cv2.CV_16S) if narrow else ("float32", cv2.CV_32F)
+    gx, gy, out = np.empty(shape, kind), np.empty(shape, kind), np.empty(shape, result)
+
+    def run(frame: np.ndarray) -> np.ndarray:
+        cv2.Sobel(frame, depth, 1, 0, gx, borderType=cv2.BORDER_REPLICATE)
+        if measure == "x":
+            return gx
+        cv2.Sobel(frame, depth, 0, 1, gy, borderType=cv2.BORDER_REPLICATE)
+        if measure == "l2":
+            cv2.magnitude(gx, gy, gx)
+        else:
+            cv2.add(cv2.absdiff(gx, 0, gx), cv2.absdiff(gy, 0, gy), gx)
+        if narrow or result == "float32":
+            return gx
+        np.copyto(out, gx, "unsafe")
+        return out
+
+    return run
+
+
+def row(shape: tuple[int, int], source: str, result: str, measure: str) -> Row:
+    first = picture(shape, source)
+    frames = [np.roll(first, n) for n in range(copies(first.nbytes))]
+    out, peer = np.empty(shape, result), opencv(shape, source, result, measure)
+    np.testing.assert_allclose(
+        peer(first), sobel(first, 1, measure, out=out), 1e-6, measure == "l2"
+    )
+    ours = wall_time(lambda frame: sobel(frame, 1, measure, out=out), frames)
+    return Row(
+        f"{source} to {result}, {measure}", size(shape), ours, "OpenCV", wall_time(peer, frames)
+    )
+
+
+def rows() -> Iterator[Row]:
+    cv2.setNumThreads(CORES)
+    yield from (row(shape, "int16", "uint16", "l1") for shape in SHAPES)
+    yield from (row(shape, *case) for case in OTHERS for shape in (SHAPES[0], SHAPES[2]))

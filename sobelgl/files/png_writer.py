@@ -1,0 +1,40 @@
+"""16-bit grey PNG, compressed a band at a time so that every core can help.
+
+libpng takes a whole image on one thread, and is three times slower for the same size.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+from isal import isal_zlib
+
+SUB = 1  # the filter that stores each byte less the same byte of the pixel before
+
+Band = tuple[np.ndarray, bytes]  # the filtered rows, and their compressed form
+
+
+def encode(band: np.ndarray) -> Band:
+    samples = band.astype(">u2").view(np.uint8)
+    rows = np.empty((len(band), 1 + samples.shape[1]), np.uint8)
+    rows[:, 0], rows[:, 1:3] = SUB, samples[:, :2]
+    np.subtract(samples[:, 2:], samples[:, :-2], out=rows[:, 3:])
+    # A flush ends on a byte without ending the stream, so the bands can simply be joined.
+    deflate = isal_zlib.compressobj(2, wbits=-15)
+    return rows, deflate.compress(rows.data) + deflate.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+def write(file: BinaryIO, shape: tuple[int, ...], bands: Iterator[Band]) -> None:
+    def chunk(name: bytes, data: bytes) -> None:
+        check = isal_zlib.crc32(data, isal_zlib.crc32(name))
+        file.writelines([struct.pack(">I", len(data)), name, data, struct.pack(">I", check)])
+
+    file.write(b"\x89PNG\r\n\x1a\n")
+    chunk(b"IHDR", struct.pack(">IIBBBBB", shape[1], shape[0], 16, 0, 0, 0, 0))
+    opening, checksum = b"\x78\x01", isal_zlib.adler32(b"")
+    for rows, deflated in bands:
+        chunk(b"IDAT", opening + deflated)
+        opening, checksum = b"", isal_zlib.adler32(rows.data, checksum)
+    chunk(b"IDAT", b"\x03\x00" + struct.pack(">I", checksum))  # an empty last block
+    chunk(b"IEND", b"")
