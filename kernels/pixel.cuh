@@ -66,11 +66,12 @@ __device__ inline bool quick_magnitude(float gx, float gy, float& value) {
   const float large = fmaxf(fabsf(gx), fabsf(gy)), small = fminf(fabsf(gx), fabsf(gy));
   const float square = __fmul_rn(large, large), sum = fmaf(small, small, square);
   const float lost = fmaf(large, large, -square) + fmaf(small, small, square - sum);
-  float inverse;
-  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaxf(sum, 1)));
+  float inverse;  // finite even where the sum is zero
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(sum + 0x1p-60f));
   const float root = __fmul_rn(sum, inverse), residue = fmaf(-root, root, sum) + lost;
-  value = fmaf(residue, inverse * (0.5f - 0x1p-19f), root);
-  return value == fmaf(residue, inverse * (0.5f + 0x1p-19f), root);
+  const float twice_the_step = residue * inverse;
+  value = fmaf(twice_the_step, 0.5f - 0x1p-19f, root);
+  return value == fmaf(twice_the_step, 0.5f + 0x1p-19f, root);
 }
 
 // The edge values of N pixels side by side, from their three rows of N + 2 samples.

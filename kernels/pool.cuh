@@ -27,11 +27,17 @@ template <bool MEAN> struct Choose { using Cell = Peak; };
 template <> struct Choose<true> { using Cell = Mean; };
 using Cell = Choose<VALUE == IMAGE>::Cell;
 
+// Skipping every ninth place spreads neighbouring threads over the banks of shared memory.
+struct Columns {
+  Cell cells[SPAN + SPAN / 8];
+  __device__ Cell& operator[](unsigned column) { return cells[column + column / 8]; }
+};
+
 // A thread block makes a run of results in one row. `down(x, top, bottom, columns)` pools each
 // of SPAN columns from x over those rows; the columns are then pooled from left to right.
 template <typename Down>
 __device__ void pool(const Job& job, Down down) {
-  __shared__ Cell columns[SPAN];
+  __shared__ Columns columns;
   const int cells = max(1, SPAN / job.step);
   const int2 tile = job.tile(cells * job.step, job.step);
   const int right = min(tile.x + cells * job.step, job.right);
@@ -59,7 +65,7 @@ __device__ void pool(const Job& job, Down down) {
 template <typename Pixel>
 __device__ void each_pixel(const Job& job, Pixel pixel) {
   if constexpr (POOLED) {
-    pool(job, [&](int x, int top, int bottom, Cell* columns) {
+    pool(job, [&](int x, int top, int bottom, Columns& columns) {
       Cell column = Cell::none();
 #pragma unroll 4
       for (int y = top; y < bottom; y++) column.add(pixel(x + threadIdx.x, y));

@@ -17,7 +17,7 @@ __device__ void filter_tile(const Job& job, int x, int y, int bottom, Take take)
 
 extern "C" __global__ void run(const Job job) {
   if constexpr (POOLED) {
-    pool(job, [&](int x, int top, int bottom, Cell* columns) {
+    pool(job, [&](int x, int top, int bottom, Columns& columns) {
       Cell column = Cell::none();
       for (int y = top; y < bottom; y += ROWS)
         filter_tile(job, x, y, bottom, [&](int, float value) { column.add(value); });

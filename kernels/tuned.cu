@@ -126,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Job job) {
   const bool yields = lane >= 1 && lane <= LANES;
 
   if constexpr (POOLED) {
-    pool(job, [&](int x, int top, int bottom, Cell* columns) {
+    pool(job, [&](int x, int top, int bottom, Columns& columns) {
       Cell cells[N];
       for (Cell& cell : cells) cell = Cell::none();
       for (int first = top; first < bottom; first += DEPTH)

@@ -104,7 +104,7 @@ def test_views_colours_and_contrast(window, tmp_path):
 
     app.keys("o")
     share = lines[..., None] / 65535
-    mixed = 0.8 * image[..., None] / 257 * (1 - share) + np.array([255, 191.25, 25.5]) * share
+    mixed = 0.7 * image[..., None] / 257 * (1 - share) + np.array([255, 191.25, 25.5]) * share
     app.looks(lambda pixels: abs(pixels[:AREA, left : left + 400] - mixed).max() <= 1.5)
 
     app.keys("e", "c")

@@ -30,7 +30,7 @@ def filter_variant(
     if value == "image" and kernel != "tuned":
         kernel = "image"
     if kernel == "tuned":
-        threads, rows = _tuned_block(source, result, value, pooled, aligned)
+        threads, rows = _tuned_block(value, pooled, aligned)
         span = 30 * vector_length(source, result, pooled)
     elif kernel == "shared":
         threads, span, rows = 128, 128, 8
@@ -50,10 +50,13 @@ def filter_variant(
     return Variant(kernel, tuple(macros.items()), threads, span, rows)  # type: ignore[arg-type]
 
 
-def _tuned_block(
-    source: str, result: str, value: str, pooled: bool, aligned: bool
-) -> tuple[int, int]:
-    return (32, 4) if pooled else (128, 16)
+def _tuned_block(value: str, pooled: bool, aligned: bool) -> tuple[int, int]:
+    """Threads and rows, as measured on an H100: deep where sliding costs, shallow where sums do."""
+    if pooled:
+        return 32, 4
+    if value == "l2":
+        return (128, 12) if aligned else (128, 16)
+    return (128, 16) if aligned else (64, 12)
 
 
 def copy_variant(source: str, target: str) -> Variant:

@@ -49,12 +49,12 @@ def _display(cuda_device: int | None) -> Any:
             device, EGL.EGL_EXTENSIONS
         ):
             return True
-        ordinal = EGL.EGLAttrib(-1)
+        ordinal = EGL.EGLAttrib()  # a pointer-sized integer, which PyOpenGL declares a pointer
         try:
             device_query.eglQueryDeviceAttribEXT(device, EGL_CUDA_DEVICE_NV, ctypes.byref(ordinal))
         except EGL.EGLError:  # CUDA_VISIBLE_DEVICES hides it
             return True
-        return ordinal.value != cuda_device
+        return ctypes.c_ssize_t.from_buffer(ordinal).value != cuda_device
 
     devices, count = (EGL.EGLDeviceEXT * 64)(), EGL.EGLint()
     device_enumeration.eglQueryDevicesEXT(len(devices), devices, ctypes.byref(count))

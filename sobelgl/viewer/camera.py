@@ -69,15 +69,15 @@ def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:
 
 
 def zoom_to(state: State, zoom: float) -> State:
-    """Keeps the point under the cursor still, or the middle if the cursor is off the image."""
+    """Keeps still the point of the image nearest the cursor, or the middle if there is none."""
     old, centre = _zoom_and_centre(state)
     zoom = min(max(zoom, min(1.0, fitted_zoom(state) / 4)), max(MAX_ZOOM, fitted_zoom(state)))
-    middle = [side / 2 for side in area(state)]
-    anchor = state.cursor if state.cursor and pixel_at_cursor(state, False) else middle
-    x, y = (
-        c + (a - m) * (1 / old - 1 / zoom) for c, a, m in zip(centre, anchor, middle, strict=True)
-    )
-    return _looking_at(state, zoom, x, y)
+    moved = list(centre)
+    if state.cursor and state.cursor[1] < area(state)[1]:
+        for axis, (at, side) in enumerate(zip(state.cursor, area(state), strict=True)):
+            anchor = min(max(centre[axis] + (at - side / 2) / old, 0), state.image[axis])
+            moved[axis] = anchor + (centre[axis] - anchor) * old / zoom
+    return _looking_at(state, zoom, *moved)
 
 
 def pan(state: State, across: float, down: float) -> State:

@@ -32,7 +32,7 @@ class Overlay:
             ("channel", f"{state.channel + 1}/{state.channels}" if state.channels > 1 else "")
         )
         if state.frames > 1 and state.frame < len(scene.sharpness):
-            where.append(("sharpness", f"{scene.sharpness[state.frame]:.4g}"))
+            where.append(("sharpness", f"{scene.sharpness[state.frame]:.7g}"))
         look = [(state.view, state.measure)]
         bars, clips_at = (), 1.0
         under: panels.Fields = ()

@@ -66,7 +66,7 @@ void main() {
   float value = of_image ? image() : edges();
   vec3 shade = COLOURS == EMBER && !(VIEW == SPLIT && of_image) ? ember(value) : grey(value);
   if (VIEW == OVERLAY)
-    shade = mix(0.8 * grey(image()), COLOURS == EMBER ? shade : vec3(1, 0.75, 0.1), value);
+    shade = mix(0.7 * grey(image()), COLOURS == EMBER ? shade : vec3(1, 0.75, 0.1), value);
   if (MARK == 1 && value > 0.999995) shade = vec3(1, 0, 0.25);
   colour = vec4(shade, 1);
 }
