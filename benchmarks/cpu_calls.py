@@ -1,6 +1,7 @@
 """`sobel(numpy_array)` beside OpenCV on the same cores. Both write into arrays made beforehand."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import cv2
 import numpy as np
@@ -59,3 +60,6 @@ def rows() -> Iterator[Row]:
     cv2.setNumThreads(CORES)
     yield from (row(shape, "int16", "uint16", "l1") for shape in SHAPES)
     yield from (row(shape, *case) for case in OTHERS for shape in (SHAPES[0], SHAPES[2]))
+    first = picture(SHAPES[0], "float32")
+    frames = [first.copy() for _ in range(copies(first.nbytes))]
+    yield Row("float32, only copied", size(SHAPES[0]), wall_time(partial(np.copyto, first), frames))

@@ -6,9 +6,10 @@ Times leave out the swap of buffers, which on a virtual screen is a copy through
 from collections.abc import Iterator
 from unittest.mock import patch
 
-from measure import SHAPES, Row, picture, size, wall_time
+from measure import SHAPES, Row, on_device, picture, size, wall_time
 from OpenGL import GL
 
+from sobelgl import PixelBuffer, Viewer
 from sobelgl.engines import open_engine
 from sobelgl.gl.window import Window
 from sobelgl.settings import Region
@@ -22,6 +23,12 @@ visible = camera.visible
 
 def whole_image(state: State, bottom_up: bool) -> tuple:
     return Region.whole(state.image[::-1]), visible(state, bottom_up)[1]
+
+
+def bare(buffer: PixelBuffer) -> None:
+    with buffer.map():
+        pass
+    buffer.upload()
 
 
 def rows() -> Iterator[Row]:
@@ -54,5 +61,21 @@ def rows() -> Iterator[Row]:
                 yield Row(f"{engine.name}, edges over image", size(shape), both, "edges", ours)
             yield Row(f"{name}, with the swap", size(shape), frame_time(state, scene))
         display.close()
+        if engine.name == "cuda":
+            with PixelBuffer((720, 1280)) as buffer:
+                yield Row(
+                    "map, unmap and upload alone",
+                    "1280x720",
+                    wall_time(bare, [buffer], GL.glFinish),
+                )
         engine.close()
     window.close()
+
+    for shape in SHAPES[0], SHAPES[2]:
+        frames = on_device(shape, "int16") if engine.name == "cuda" else [picture(shape)]
+        with Viewer() as viewer, patch.object(Window, "swap", lambda _: GL.glFlush()):
+            yield Row(
+                f"{engine.name}, Viewer.show",
+                size(shape),
+                wall_time(viewer.show, frames, seconds=0.2),
+            )

@@ -4,7 +4,6 @@ import signal
 import needs
 import pytest
 from hypothesis import HealthCheck, settings
-
 from screen import App, virtual_screen
 
 from sobelgl.cli import main

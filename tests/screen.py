@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
+import pytest
 from PIL import ImageGrab
 
 WIDTH, HEIGHT, BAR, TIMELINE = 1280, 720, 48, 40
@@ -30,7 +31,7 @@ def virtual_screen():
             server.terminate()
 
 
-def eventually(check, seconds=int(os.environ.get("W", 60))):
+def eventually(check, seconds=60):
     """Retries until `check` stops failing, and returns its result."""
     deadline = time.monotonic() + seconds
     while True:
@@ -82,6 +83,33 @@ class App:
 
     def drag(self, start, end, button=1):
         self.xdotool("mousemove", *start, "mousedown", button, "mousemove", *end, "mouseup", button)
+
+    def drop(self, path):
+        """Plays a file manager's part in the XDND protocol."""
+        display = pytest.importorskip("Xlib.display")
+        from Xlib.protocol.event import ClientMessage, SelectionNotify
+
+        with closing(display.Display(self.environment["DISPLAY"])) as server:
+            atom, target = (
+                server.intern_atom,
+                server.create_resource_object("window", int(self.window)),
+            )
+            source = server.screen().root.create_window(0, 0, 1, 1, 0, 0)
+            source.set_selection_owner(atom("XdndSelection"), 0)
+            for name, words in (
+                ("XdndEnter", [5 << 24, atom("text/uri-list")]),
+                ("XdndDrop", [0, 0]),
+            ):
+                data = 32, [source.id, *words, 0, 0]
+                target.send_event(ClientMessage(window=target, client_type=atom(name), data=data))
+            server.flush()
+            asked = server.next_event()
+            asked.requestor.change_property(
+                asked.property, asked.target, 8, f"{path.as_uri()}\r\n".encode()
+            )
+            fields = "time", "requestor", "selection", "target", "property"
+            asked.requestor.send_event(SelectionNotify(**{f: getattr(asked, f) for f in fields}))
+            server.sync()
 
     @property
     def title(self):

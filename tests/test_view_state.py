@@ -1,23 +1,21 @@
 """The view's pure functions, and the files behind it, with no window."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from frames import auto_strength as wanted_strength
 from frames import noise
 from hypothesis import given
 from hypothesis import strategies as st
-from screen import eventually
 
 from sobelgl import statistics
 from sobelgl.engines import open_engine
-from sobelgl.files.inputs import discover
 from sobelgl.files.source import Frame
 from sobelgl.settings import Settings
 from sobelgl.viewer import camera, keys, mouse, panels
 from sobelgl.viewer.picture import Picture, contrast_of
-from sobelgl.viewer.playlist import Playlist
-from sobelgl.viewer.reel import Workers
-from sobelgl.viewer.state import State, ask
+from sobelgl.viewer.state import State
 
 SIZES = st.tuples(st.integers(1, 70000), st.integers(1, 70000))
 WINDOWS = st.tuples(st.integers(1, 4000), st.integers(1, 3000))
@@ -89,26 +87,11 @@ def test_auto_strength_is_the_exact_percentile(engine, monkeypatch, kind):
     assert got == pytest.approx(wanted_strength(stack, "x"), rel=1e-6)
 
 
-def test_dropping_files_replaces_the_list_and_a_bad_drop_is_a_message(tmp_path):
-    for name, shape in (("first", (5, 6)), ("second", (7, 8, 9))):
-        np.save(tmp_path / f"{name}.npy", noise(shape))
-    (tmp_path / "bad.png").write_text("no")
-    with Workers(lambda: None) as workers:
-        playlist = Playlist(open_engine("cpu"), workers, "float32")
-        state = playlist.open(State(), *discover([tmp_path / "first.npy"]))
-
-        def after_dropping(name, done):
-            def check():
-                nonlocal state
-                state = playlist.update(state)
-                assert done(state)
-                assert playlist.scene(state).picture
-
-            nonlocal state
-            state = ask(state, "open", (tmp_path / name,))
-            eventually(check)
-
-        after_dropping("bad.png", lambda state: "bad.png" in state.message)
-        assert playlist.scene(state).name == "first.npy"
-        after_dropping("second.npy", lambda state: (state.frames, state.image) == (7, (9, 8)))
-        playlist.close()
+def test_the_manual_lists_the_table_of_keys():
+    rows = [
+        f"| {' '.join(f'`{key}`' if binding.action else key for key in binding.keys)} | {binding.does} |"
+        for section in keys.SECTIONS.values()
+        for binding in section
+    ]
+    table = "\n".join(["| key | does |", "|---|---|", *rows])
+    assert table in (Path(__file__).parents[1] / "docs/usage.md").read_text(), table

@@ -237,6 +237,16 @@ def test_paging_through_a_folder_with_a_bad_file(window, png, tmp_path):
     app.titled("9.npy")
 
 
+def test_dropping_a_file_opens_it_and_a_bad_one_is_a_message(window, png, tmp_path):
+    app = window()
+    app.drop(png.rename(tmp_path / "Zellkern é.png"))
+    app.shows(picture(FRAME, auto_strength(FRAME)))
+    png.write_text("not one")
+    app.drop(png)
+    app.looks(lambda pixels: (pixels[20, 13] == (255, 191, 64)).all())
+    app.titled("Zellkern")
+
+
 def test_reloads_and_keeps_the_old_picture_meanwhile(window, png):
     app, changed = window(png, "--strength", 10), FRAME[::-1].copy()
     app.shows(picture(FRAME, 10))

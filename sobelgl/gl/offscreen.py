@@ -42,19 +42,17 @@ def _enter(cleanup: Cleanup, cuda_device: int | None) -> None:
 
 def _display(cuda_device: int | None) -> Any:
     from OpenGL import EGL
-    from OpenGL.EGL.EXT import device_enumeration, device_query, platform_base, platform_device
+    from OpenGL.EGL.EXT import device_enumeration, platform_base, platform_device
+
+    # PyOpenGL looks for this one among a display's extensions, and there is no display yet.
+    query = ctypes.CFUNCTYPE(ctypes.c_uint, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
+        EGL.eglGetProcAddress(b"eglQueryDeviceAttribEXT")
+    )
 
     def elsewhere(device: Any) -> bool:
-        if b"EGL_NV_device_cuda" not in device_query.eglQueryDeviceStringEXT(
-            device, EGL.EGL_EXTENSIONS
-        ):
-            return True
-        ordinal = EGL.EGLAttrib()  # a pointer-sized integer, which PyOpenGL declares a pointer
-        try:
-            device_query.eglQueryDeviceAttribEXT(device, EGL_CUDA_DEVICE_NV, ctypes.byref(ordinal))
-        except EGL.EGLError:  # CUDA_VISIBLE_DEVICES hides it
-            return True
-        return ctypes.c_ssize_t.from_buffer(ordinal).value != cuda_device
+        ordinal = ctypes.c_ssize_t(-1)
+        query(device, EGL_CUDA_DEVICE_NV, ctypes.byref(ordinal))  # fails on any other maker's
+        return ordinal.value != cuda_device
 
     devices, count = (EGL.EGLDeviceEXT * 64)(), EGL.EGLint()
     device_enumeration.eglQueryDevicesEXT(len(devices), devices, ctypes.byref(count))

@@ -8,7 +8,9 @@
 The OpenGL calls are in `unpack_buffer.py`.
 """
 
+import atexit
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -25,6 +27,8 @@ from sobelgl.errors import Cleanup, CudaError, LifecycleError
 from sobelgl.gl.unpack_buffer import UnpackBuffer
 
 WRITE_DISCARD = 2  # CUDA need not preserve the old pixels, so a kernel must write every one
+
+_open_mappings: dict[Cleanup, threading.Thread] = {}
 
 
 class Mapping:
@@ -84,7 +88,11 @@ class PixelBuffer(UnpackBuffer):
         out, it is the default stream.
         """
         stream = stream_handle(stream)
-        with self._mapping(), self._context, Cleanup() as cleanup:
+        with Cleanup() as cleanup:
+            cleanup.enter_context(self._mapping())
+            cleanup.enter_context(self._context)
+            _open_mappings[cleanup] = threading.current_thread()
+            cleanup.defer(_open_mappings.pop, cleanup)
             if self.transfer == "interop":
                 # Mapping waits for OpenGL's use of the buffer, and unmapping for the stream's.
                 driver.call("cuGraphicsMapResources", 1, self._resource, stream)
@@ -136,6 +144,14 @@ class PixelBuffer(UnpackBuffer):
     def _free_staging(self) -> None:
         with self._context:
             self._staging.free()
+
+
+@atexit.register
+def _unmap_at_exit() -> None:
+    """A suspended generator can hold a mapping, and PyCUDA aborts if its context is still pushed."""
+    for cleanup, thread in reversed(list(_open_mappings.items())):
+        if thread is threading.current_thread():
+            cleanup.close()
 
 
 def _draws_on(device: int) -> bool:

@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import groupby
+from itertools import groupby, takewhile
 from math import prod
 
 import numpy as np
 
-from sobelgl.engines import Engine
+from sobelgl.batch import threads_for
+from sobelgl.engines import Engine, open_engine
 from sobelgl.files.source import FileError, Frame, Reader, Source
 from sobelgl.settings import Settings
 from sobelgl.statistics import SAMPLED_FRAMES, auto_strength, evenly_spaced, sharpness
+from sobelgl.threads import CORES, in_order
 from sobelgl.viewer.picture import Picture, contrast_of
 
 Look = tuple[float | None, dict[int, tuple[float, float]]]  # strength, and contrast by channel
@@ -88,12 +90,16 @@ class Clip:
         strength = auto_strength(engine, frames(), settings, len(numbers) * prod(self.size))
         return strength, {channel: contrast_of(found) for channel, found in values.items()}
 
-    def measure_sharpness(
-        self, engine: Engine, channel: int, curve: list[float], stop: threading.Event
-    ) -> None:
+    def measure_sharpness(self, channel: int, curve: list[float], stop: threading.Event) -> None:
         """Extends `curve` by a frame at a time, until it is whole or `stop` is set."""
-        while len(curve) < self.frames and not stop.is_set():
+        engine = open_engine("cpu")  # quicker than a trip to the GPU, and leaves that to the window
+
+        def measure(frame: int) -> float:
             try:
-                curve.append(sharpness(engine, self.read(self.number(len(curve), channel)).samples))
+                return sharpness(engine, self.read(self.number(frame, channel)).samples)
             except FileError:
-                curve.append(float("nan"))
+                return float("nan")
+
+        frames = takewhile(lambda _: not stop.is_set(), range(len(curve), self.frames))
+        for value in in_order(measure, frames, min(4, CORES - 1, threads_for(self.sources))):
+            curve.append(value)

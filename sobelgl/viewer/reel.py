@@ -130,9 +130,7 @@ class Reel:
             # The job that was stopped may still add a frame to its own list.
             curve = self._curves[state.channel] = list(self._curves.get(state.channel, ()))
             stop = threading.Event()
-            job = self._workers.start(
-                self.clip.measure_sharpness, self._engine, state.channel, curve, stop
-            )
+            job = self._workers.start(self.clip.measure_sharpness, state.channel, curve, stop)
             self._measuring = state.channel, stop, job
         if not self._seeking_sharpest:
             return state
