@@ -1,10 +1,8 @@
 """`-o`: reading, filtering and writing at once on all cores, in bounded memory."""
 
-import logging
-import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -13,13 +11,10 @@ import numpy as np
 from sobelgl.engines import Engine
 from sobelgl.files.outputs import Job
 from sobelgl.files.source import FileError, Frame, Source, naming
+from sobelgl.files.stream import read_frames, threads_for
 from sobelgl.files.write import Target, encode, write
 from sobelgl.settings import WHITE, Region, Settings
 from sobelgl.threads import CORES, in_order
-
-log = logging.getLogger(__name__)
-
-PIXELS_IN_FLIGHT = 1 << 25  # about how many are being read and filtered at one time
 
 
 class Stopped(BaseException):
@@ -27,9 +22,14 @@ class Stopped(BaseException):
 
 
 class Batch:
-    def __init__(self, engine: Engine, settings: dict[Source, Settings], overwrite: bool) -> None:
+    """Setting `stop` abandons the files that are not finished."""
+
+    def __init__(
+        self, engine: Engine, settings: dict[Source, Settings], overwrite: bool,
+        stop: threading.Event | None = None,
+    ) -> None:  # fmt: skip
         self._engine, self._settings, self._overwrite = engine, settings, overwrite
-        self._stopped, self._counting = threading.Event(), threading.Lock()
+        self._stopped, self._counting = stop or threading.Event(), threading.Lock()
         self._advance: Callable[[], object] = lambda: None
         self.pixels = self.saturated = 0
 
@@ -43,18 +43,18 @@ class Batch:
         # Single frames run side by side; a stack has all the cores to itself.
         side_by_side = min(len(singles), threads_for([job.sources[0] for job in singles]))
         for group, threads in ((singles, side_by_side), (stacks, 1)):
-            attempt = partial(self._attempt, alone=threads == 1)
+            attempt = partial(self._attempt, cores=CORES // max(1, threads))
             with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
                 yield from filter(None, results)
 
-    def _attempt(self, job: Job, alone: bool) -> FileError | None:
+    def _attempt(self, job: Job, cores: int) -> FileError | None:
         try:
             with (
                 naming(job.sources[0].path, "cannot be filtered"),
                 closing(read_frames(job.sources)) as frames,
             ):
                 if len(job.targets) == 1:
-                    self._write(job.targets[0], frames, CORES if alone else 0)
+                    self._write(job.targets[0], frames, cores if cores > 1 else 0)
                 else:
                     pairs = zip(job.targets, frames, strict=True)
                     threads = threads_for(job.sources)
@@ -86,42 +86,3 @@ class Batch:
         tasks = ((source, frame, region) for source, frame in frames for region in regions)
         with closing(in_order(band, tasks, threads)) as bands:
             write(target, bands, self._overwrite)
-
-
-def threads_for(sources: list[Source]) -> int:
-    largest = max((source.shape[-2] * source.shape[-1] for source in sources), default=1)
-    return max(1, min(CORES, PIXELS_IN_FLIGHT // largest))
-
-
-def read_frames(sources: list[Source]) -> Generator[tuple[Source, Frame], None, None]:
-    """Every frame in order, with the next few being decoded meanwhile."""
-
-    def single(source: Source) -> tuple[Source, Frame]:
-        with source.open() as read:
-            return source, read(0)
-
-    if all(source.frames == 1 for source in sources):
-        yield from in_order(single, sources, threads_for(sources) if len(sources) > 1 else 0)
-        return
-    for source in sources:
-        with (
-            source.open() as read,
-            closing(in_order(read, range(source.frames), threads_for([source]))) as frames,
-        ):
-            yield from ((source, frame) for frame in frames)
-
-
-@contextmanager
-def progress(frames: int) -> Iterator[Callable[[], object]]:
-    """A function to call for each frame done. It moves a bar, if there is a terminal for one."""
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from tqdm import tqdm
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
-    with (
-        tqdm(total=frames, unit="frame", leave=False) as bar,
-        logging_redirect_tqdm([logging.getLogger("sobelgl")]),
-    ):
-        yield bar.update

@@ -175,7 +175,7 @@ def main(argv: list[str] | None = None) -> int:
             from sobelgl.doctor import examine
 
             return examine(args.device)
-        from sobelgl.jobs import run
+        from sobelgl.commands import run
 
         status = run(args)
         sys.stdout.flush()
@@ -197,6 +197,7 @@ def main(argv: list[str] | None = None) -> int:
 def _speak_alone() -> None:
     """Our messages go to stderr. The file libraries' remarks about oddities do not."""
     warnings.simplefilter("ignore")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger().addHandler(logging.NullHandler())
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("sobelgl: %(message)s"))

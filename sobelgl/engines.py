@@ -48,7 +48,7 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
 
 
 def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine]:
-    """`open_engine` in two steps. Between them CUDA, which is slow to start, does so on a thread."""
+    """`open_engine` in two steps. Between them CUDA makes its slow start on a thread."""
     if backend == "cpu" or not driver.driver_installed():
         return lambda: open_engine(backend, device)
 

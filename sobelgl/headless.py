@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sobelgl import reference
-from sobelgl.batch import read_frames
 from sobelgl.cuda.engine import CudaEngine
 from sobelgl.engines import Engine
 from sobelgl.errors import Cleanup, InputError, OpenGLError
 from sobelgl.files.source import Frame, Source
+from sobelgl.files.stream import read_frames
 from sobelgl.gl.offscreen import offscreen_context
 from sobelgl.settings import Region, Settings
 from sobelgl.threads import in_order

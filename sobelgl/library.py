@@ -69,6 +69,8 @@ def sobel(
     target = on_gpu(out)
     if target is None or target.device != source.device:
         raise InputError("out must be on the same GPU as the input")
+    if target.empty is None and getattr(out, "__cuda_array_interface__", {}).get("data", (0, 0))[1]:
+        raise InputError("out is read-only; leave it out to get a new array")
     shape, strides, out_dtype = target.layout
     _check_out(source.layout[0], shape, strides)
     if overlap(source, target):

@@ -109,7 +109,8 @@ class App:
             )
             fields = "time", "requestor", "selection", "target", "property"
             asked.requestor.send_event(SelectionNotify(**{f: getattr(asked, f) for f in fields}))
-            server.sync()
+            server.flush()
+            server.next_event()  # XdndFinished
 
     @property
     def title(self):

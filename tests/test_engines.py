@@ -76,6 +76,21 @@ def test_steps_that_other_filters_get_wrong(engine, frame, measure, exact, narro
             assert engine.fetch(turned[0], chosen, Region.whole((4, 3))).T.tolist() == wanted
 
 
+@pytest.mark.parametrize("result", RESULT_TYPES)
+@pytest.mark.parametrize("width", [1, 17, 18, 33, 34, 35, 66, 131])
+def test_cpu_stores_past_the_cache_at_every_alignment(monkeypatch, result, width):
+    monkeypatch.setattr("sobelgl.cpu.engine.CACHE_BYTES", 0)
+    frame, chosen = noise((5, width)), Settings(0.1, dtype=result)
+    for start in range(32):
+        canvas, wanted = np.full((2, frame.size + 64), 7, result)
+        place = slice(start, start + frame.size)
+        open_engine("cpu").render(
+            frame, chosen, Region.whole(frame.shape), canvas[place].reshape(5, -1)
+        )
+        wanted[place] = reference.render(frame, chosen).ravel()
+        assert_same_bits(canvas, wanted)
+
+
 @needs.gpu
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_kernels_write_their_region_and_nothing_else(kernel):

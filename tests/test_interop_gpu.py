@@ -141,7 +141,7 @@ GROWTH = """
 ENDURANCE = {
     "100000 frames": """
         from sobelgl.gl import window
-        window.Window.swap = lambda _: GL.glFlush()  # a virtual screen copies each frame to the host
+        window.Window.swap = lambda _: GL.glFlush()  # slow on a virtual screen
         viewer, frame = sobelgl.Viewer(), cupy.random.random((256, 256), "float32")
         growth(lambda n: viewer.show(frame), 100_000)
     """,

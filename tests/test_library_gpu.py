@@ -171,6 +171,17 @@ def test_bad_outs_are_refused(cupy):
     assert not sobel(both[:, :10], out=both[:, 10:]).any()
 
 
+def test_an_engine_opened_on_a_thread_does_not_upset_pycudas_exit():
+    program = """
+import threading, cupy, pycuda.autoprimaryctx, sobelgl
+thread = threading.Thread(target=lambda: print(sobelgl.sobel(cupy.eye(2)).sum()))
+thread.start()
+thread.join()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "16.0\n", "")
+
+
 @pytest.mark.parametrize("context", ["autoinit", "autoprimaryctx"])
 def test_pycuda_arrays_in_the_programs_context(context):
     program = f"""

@@ -69,9 +69,8 @@ def test_each_frame_is_map_launch_unmap_upload_and_registers_nothing(fake):
     assert session(*[20] * 5)[0] == "interop"
     frames = fake.calls[fake.calls.index(MAP) : fake.calls.index("glDeleteBuffers")]
     steps = MAP, POINTER, "cuLaunchKernel", UNMAP
-    assert only(frames, *steps, "glTexImage2D", "glTexSubImage2D", REGISTER, "cuMemcpyDtoHAsync") == [
-        *steps, "glTexImage2D", *[*steps, "glTexSubImage2D"] * 4,
-    ]  # fmt: skip
+    seen = only(frames, *steps, "glTexImage2D", "glTexSubImage2D", REGISTER, "cuMemcpyDtoHAsync")
+    assert seen == [*steps, "glTexImage2D", *[*steps, "glTexSubImage2D"] * 4]
 
 
 def test_205_growing_is_unregister_reallocate_register(fake):
@@ -230,7 +229,8 @@ try:
     status = main(["--backend", "cuda", "--strength", "1", "--frames", "99999"])
 finally:
     ending = "cuGraphicsUnregisterResource", "glDeleteBuffers", "detach", "destroy"
-    print([c for c in fake.calls if c in ending][-4:] == list(ending), fake.faults, fake.left_over())
+    last = tuple(call for call in fake.calls if call in ending)[-4:]
+    print(last == ending, fake.faults, fake.left_over())
 sys.exit(status)
 """
 

@@ -9,7 +9,7 @@ from frames import noise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sobelgl import statistics
+from sobelgl import strength
 from sobelgl.engines import open_engine
 from sobelgl.files.source import Frame
 from sobelgl.settings import Settings
@@ -80,18 +80,18 @@ def test_the_histogram_shows_where_strength_clips():
 
 @pytest.mark.parametrize("kind", ["noise", "sparse", "ties", "oddities"])
 def test_auto_strength_is_the_exact_percentile(engine, monkeypatch, kind):
-    monkeypatch.setattr(statistics, "BAND_PIXELS", 500)
+    monkeypatch.setattr(strength, "BAND_PIXELS", 500)
     stack = noise((3, 90, 70), "float32" if kind == "oddities" else "uint16", seed=3)
     stack = stack * (stack > 65500) if kind == "sparse" else stack % 2 if kind == "ties" else stack
-    got = statistics.auto_strength(engine, map(Frame, stack), Settings(measure="x"), stack.size)
+    got = strength.auto_strength(engine, map(Frame, stack), Settings(measure="x"), stack.size)
     assert got == pytest.approx(wanted_strength(stack, "x"), rel=1e-6)
 
 
 def test_the_manual_lists_the_table_of_keys():
     rows = [
-        f"| {' '.join(f'`{key}`' if binding.action else key for key in binding.keys)} | {binding.does} |"
+        f"| {' '.join(f'`{key}`' if action else key for key in names)} | {does} |"
         for section in keys.SECTIONS.values()
-        for binding in section
+        for names, does, action in section
     ]
     table = "\n".join(["| key | does |", "|---|---|", *rows])
     assert table in (Path(__file__).parents[1] / "docs/usage.md").read_text(), table

@@ -62,6 +62,19 @@ def test_each_format(command, tmp_path, backend, format, options, dtype):
         assert_same_bits(got, wanted)
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.parametrize("size", [(1, 1), (1, 5), (5, 1), (5, 3), (3, 4), (1200, 1)])
+def test_thin_frames_are_not_taken_for_colour(command, dtype, size):
+    frames = noise((3, *size)) >> 4
+    for name, frame in zip("xyz", frames, strict=True):
+        np.save(f"{name}.npy", frame)
+    for given, wanted in ((["x.npy"], frames[0]), (["x.npy", "y.npy", "z.npy"], frames)):
+        assert command(*given, "-o", "out.tif", "--dtype", dtype, "--overwrite") == (0, "", "")
+        assert command("out.tif", "-o", "back.npy", "--view", "image", "--overwrite")[0] == 0
+        assert_same_bits(np.load("back.npy"), edges(wanted))
+        assert tifffile.TiffFile("out.tif").pages[0].shape == size
+
+
 def test_auto_strength_holds_for_the_batch_and_is_printed(command, backend):
     many = noise((31, 20, 30)) % 999 * np.arange(1, 32, dtype=np.uint16)[:, None, None]
     np.save("many.npy", many)

@@ -35,7 +35,7 @@ def _operator(integer: str, real: str, *predicate: str) -> Any:
 
 
 class Value:
-    """A number, or a vector of them. Floats follow IEEE 754 exactly: nothing is fused or reordered."""
+    """A number, or a vector of them. Operations on floats are never fused or reordered."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.ir = builder, value

@@ -1,5 +1,6 @@
 """A CUDA context that is current only inside `with`, so the program's own is left as found."""
 
+import threading
 from types import TracebackType
 from typing import Any
 
@@ -28,6 +29,7 @@ class Context:
                 self._context = self.gpu.retain_primary_context()
         except self._cuda.Error as error:
             raise driver.translated(error) from error
+        self._thread = threading.get_ident()
         self.handle: int = self._context.handle
 
     def __enter__(self) -> None:
@@ -45,8 +47,9 @@ class Context:
         if self._retained:
             self._retained = False
             self._context.detach()
-            # PyCUDA pushes a primary context to release it, and does not pop it again.
-            driver.call("cuCtxPopCurrent")
+            # On the thread that retained it, PyCUDA pushes the context and does not pop it again.
+            if threading.get_ident() == self._thread:
+                driver.call("cuCtxPopCurrent")
 
 
 def current_device() -> int:

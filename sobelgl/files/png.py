@@ -6,15 +6,17 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL.PngImagePlugin import PngImageFile
+from PIL import PngImagePlugin
 
 from sobelgl.files.normalise import grey, oriented, oriented_size
 from sobelgl.files.pictures import density, exif_orientation
 from sobelgl.files.source import Reader, Source
 
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors embed megabytes of XMP
+
 
 def sources(path: Path) -> list[Source]:
-    with PngImageFile(path) as header:
+    with PngImagePlugin.PngImageFile(path) as header:
         frames, (width, height) = header.n_frames, header.size
         # Pillow would decode the whole picture to look for EXIF after it.
         orientation = exif_orientation(header) if "exif" in header.info else 1

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -105,6 +105,8 @@ def _tif(file: BinaryIO, target: Target, bands: Iterator[Any]) -> None:
     from sobelgl.files.tiff_geometry import layout
 
     file_options, options = layout(target.axes, target.geometry, target.dtype)
+    if target.shape[-1] == 1:  # tifffile's descriptions would take that axis for the samples
+        file_options, options["metadata"] = {}, None
     # Room for data that does not compress, and for each page's tags.
     size = (
         prod(target.shape) * np.dtype(target.dtype).itemsize * 1.01 + prod(target.shape[:-2]) * 1024
@@ -122,4 +124,4 @@ def _tif(file: BinaryIO, target: Target, bands: Iterator[Any]) -> None:
         )
 
 
-WRITERS = {"npy": _npy, "png": _png, "pgm": _pgm, "tif": _tif}
+WRITERS: dict[str, Callable[..., None]] = {"npy": _npy, "png": _png, "pgm": _pgm, "tif": _tif}

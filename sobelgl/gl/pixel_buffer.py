@@ -148,7 +148,7 @@ class PixelBuffer(UnpackBuffer):
 
 @atexit.register
 def _unmap_at_exit() -> None:
-    """A suspended generator can hold a mapping, and PyCUDA aborts if its context is still pushed."""
+    """A suspended generator can hold a mapping, and PyCUDA aborts if a context is left pushed."""
     for cleanup, thread in reversed(list(_open_mappings.items())):
         if thread is threading.current_thread():
             cleanup.close()

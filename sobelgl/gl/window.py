@@ -19,7 +19,8 @@ except Exception as error:  # each raises its own kinds when a system library is
     raise OpenGLError(NO_WINDOW.format(one_line(error))) from error
 
 # ("key", name), ("move", x, y), ("leave",), ("press", button), ("release", button),
-# ("wheel", notches), ("drop", paths), ("expose",) or ("close",). Positions are framebuffer pixels.
+# ("wheel", notches), ("drop", paths), ("message", text), ("expose",) or ("close",).
+# Positions are in framebuffer pixels.
 Event = tuple[Any, ...]
 
 NAMED_KEYS = {
@@ -102,10 +103,13 @@ class Window:
 
     def events(self, timeout: float) -> list[Event]:
         """What has happened since the last call, after sleeping up to `timeout` for anything to."""
-        if timeout > 0 and not self._events:
-            glfw.wait_events_timeout(timeout)
-        else:
-            glfw.poll_events()
+        try:
+            if timeout > 0 and not self._events:
+                glfw.wait_events_timeout(timeout)
+            else:
+                glfw.poll_events()
+        except UnicodeDecodeError:  # from the bindings' own callback for dropped files
+            self._events.append(("message", "That file's name is not UTF-8; rename it."))
         events, self._events = self._events, []
         return events
 

@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Callable
+from threading import Event
 
 from sobelgl.engines import Engine
 from sobelgl.errors import Cleanup
@@ -30,14 +31,14 @@ def browse(
     """Runs the window until it is closed, or for that many frames as fast as it can."""
     # One owner: whatever ends the loop, everything goes in the reverse of this order.
     with Cleanup() as cleanup:
-        signals = _defer_signals(cleanup)
+        signals, interrupted = _defer_signals(cleanup)
         window = Window(SIZE, vsync=frames is None)
         cleanup.defer(window.close)
         cleanup.enter_context(window.current())
         engine = open_engine()
         cleanup.defer(engine.close)
         workers = Workers(window.wake)
-        playlist = Playlist(engine, workers, save_dtype)
+        playlist = Playlist(engine, workers, save_dtype, interrupted)
         state = playlist.update(
             playlist.open(state, sources, errors, "both" if auto else "contrast")
         )
@@ -72,10 +73,16 @@ def browse(
         signal.raise_signal(number)
 
 
-def _defer_signals(cleanup: Cleanup) -> list[int]:
+def _defer_signals(cleanup: Cleanup) -> tuple[list[int], Event]:
     """Ctrl-C and SIGTERM wait for the end of the frame, and are raised again after clean-up."""
     received: list[int] = []
+    interrupted = Event()
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        interrupted.set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        before = signal.signal(number, lambda number, _: received.append(number))
+        before = signal.signal(number, note)
         cleanup.defer(signal.signal, number, before)
-    return received
+    return received, interrupted

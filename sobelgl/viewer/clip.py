@@ -8,11 +8,12 @@ from math import prod
 
 import numpy as np
 
-from sobelgl.batch import threads_for
 from sobelgl.engines import Engine, open_engine
 from sobelgl.files.source import FileError, Frame, Reader, Source
+from sobelgl.files.stream import threads_for
 from sobelgl.settings import Settings
-from sobelgl.statistics import SAMPLED_FRAMES, auto_strength, evenly_spaced, sharpness
+from sobelgl.statistics import evenly_spaced, sharpness
+from sobelgl.strength import SAMPLED_FRAMES, auto_strength
 from sobelgl.threads import CORES, in_order
 from sobelgl.viewer.picture import Picture, contrast_of
 

@@ -26,6 +26,7 @@ HANDLERS: dict[str, Any] = {
     "release": mouse.release,
     "wheel": mouse.wheel,
     "drop": lambda state, paths: ask(state, "open", tuple(paths)),
+    "message": lambda state, text: state._replace(message=text),
     # Escape and the close button only ask; whoever runs the loop unwinds.
     "close": lambda state: ask(state, "quit"),
 }

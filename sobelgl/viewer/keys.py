@@ -5,17 +5,23 @@ from typing import NamedTuple
 
 from sobelgl.settings import MEASURES
 from sobelgl.viewer import camera
-from sobelgl.viewer.state import COLOURS, State, ask, following, seek, step, stronger, with_strength
+from sobelgl.viewer.state import (
+    COLOURS,
+    State,
+    ask,
+    following,
+    seek,
+    step,
+    stronger,
+    turn_channel,
+    with_strength,
+)
 
 
 class Binding(NamedTuple):
     keys: tuple[str, ...]
     does: str
     action: Callable[[State], State] | None = None  # None for what the mouse does
-
-
-def _channel(by: int) -> Callable[[State], State]:
-    return lambda s: s._replace(channel=(s.channel + by) % s.channels)
 
 
 def _edges_by(kernel: str) -> Callable[[State], State]:
@@ -69,8 +75,8 @@ SECTIONS = {
             lambda s: s._replace(playing=not s.playing and s.frames > 1),
         ),
         Binding(("b",), "sharpest frame", lambda s: ask(s, "sharpest")),
-        Binding(("Up",), "next channel", _channel(1)),
-        Binding(("Down",), "previous channel", _channel(-1)),
+        Binding(("Up",), "next channel", lambda s: turn_channel(s, 1)),
+        Binding(("Down",), "previous channel", lambda s: turn_channel(s, -1)),
     ],
     "Files": [
         Binding(("PageUp",), "previous file", lambda s: ask(s, "file", -1)),

@@ -11,7 +11,7 @@ CONTRAST_DRAG = 200  # the distance that doubles the contrast, at scale 1
 def press(state: State, button: str) -> State:
     if state.cursor is None or state.cursor[1] >= camera.bar_top(state):
         return state
-    x, y = state.cursor
+    (x, y), state = state.cursor, state._replace(message="")
     if y >= camera.area(state)[1]:
         return move(state._replace(dragging="timeline"), x, y)
     if button == "right":

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future
+from threading import Event
 from typing import Any
 
 from sobelgl.engines import Engine
@@ -16,7 +17,9 @@ from sobelgl.viewer.watch import Watch
 
 
 class Playlist:
-    def __init__(self, engine: Engine, workers: Workers, save_dtype: str) -> None:
+    def __init__(
+        self, engine: Engine, workers: Workers, save_dtype: str, interrupted: Event
+    ) -> None:
         self._engine, self._workers, self._save_dtype = engine, workers, save_dtype
         self._sources: list[Source] = []
         self._watch = Watch(workers)
@@ -24,6 +27,7 @@ class Playlist:
         self._saving: Future[str] | None = None
         self._next_frame = 0.0
         self._stale = Scene()
+        self._interrupted = interrupted  # abandons a save, which quitting waits for
         self.reel: Reel
 
     def close(self) -> None:
@@ -90,7 +94,9 @@ class Playlist:
             return self._turn(state, argument)
         elif name == "save" and not self._saving:
             settings = state.edges._replace(dtype=self._save_dtype)
-            self._saving = self._workers.start(save, self._engine, self._source(state), settings)
+            self._saving = self._workers.start(
+                save, self._engine, self._source(state), settings, self._interrupted
+            )
             return state._replace(message="Saving...")
         return state
 

@@ -14,7 +14,8 @@ from sobelgl.errors import InputError
 from sobelgl.files.source import Frame, Source, stateless
 from sobelgl.samples import checked_frames, engine_type, host_frames
 from sobelgl.settings import Region, Settings
-from sobelgl.statistics import SAMPLED_FRAMES, auto_strength, evenly_spaced, sharpness
+from sobelgl.statistics import evenly_spaced, sharpness
+from sobelgl.strength import SAMPLED_FRAMES, auto_strength
 from sobelgl.viewer.picture import Picture, Scene, contrast_of
 from sobelgl.viewer.saving import save
 from sobelgl.viewer.state import FRAME_PERIOD, State, seek, sharpest, with_contrast, with_strength

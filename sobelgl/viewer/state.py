@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sobelgl.settings import FLOAT32_MAX, Settings
-from sobelgl.statistics import rounded
+from sobelgl.strength import rounded
 
 COLOURS = "grey", "inverted", "ember"
 NOTCHES_PER_DOUBLING = 4
@@ -79,10 +79,14 @@ def with_contrast(state: State, contrast: tuple[float, float], channel: int) -> 
 
 
 def step(state: State, frames: int) -> State:
-    """Steps through the frames, or through the files if this one has a single frame."""
-    if state.frames == 1:
-        return ask(state, "file", frames)
-    return seek(state, state.frame + frames)
+    """Steps through the frames; with only one, through the channels, or else the files."""
+    if state.frames > 1:
+        return seek(state, state.frame + frames)
+    return turn_channel(state, frames) if state.channels > 1 else ask(state, "file", frames)
+
+
+def turn_channel(state: State, by: int) -> State:
+    return state._replace(channel=(state.channel + by) % state.channels)
 
 
 def seek(state: State, frame: int) -> State:

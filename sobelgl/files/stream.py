@@ -1,0 +1,33 @@
+"""Frames in order, read a few ahead on threads, in bounded memory."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from sobelgl.files.source import Frame, Source
+from sobelgl.threads import CORES, in_order
+
+PIXELS_IN_FLIGHT = 1 << 25  # about how many are being read and filtered at one time
+
+
+def threads_for(sources: list[Source]) -> int:
+    """How many of these frames to work on at once."""
+    largest = max((source.shape[-2] * source.shape[-1] for source in sources), default=1)
+    return max(1, min(CORES, PIXELS_IN_FLIGHT // largest))
+
+
+def read_frames(sources: list[Source]) -> Generator[tuple[Source, Frame], None, None]:
+    """Every frame in order, with the next few being decoded meanwhile."""
+
+    def single(source: Source) -> tuple[Source, Frame]:
+        with source.open() as read:
+            return source, read(0)
+
+    if all(source.frames == 1 for source in sources):
+        yield from in_order(single, sources, threads_for(sources) if len(sources) > 1 else 0)
+        return
+    for source in sources:
+        with (
+            source.open() as read,
+            closing(in_order(read, range(source.frames), threads_for([source]))) as frames,
+        ):
+            yield from ((source, frame) for frame in frames)
