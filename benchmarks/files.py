@@ -14,6 +14,8 @@ import numpy as np
 import tifffile
 from measure import Row, picture, size
 
+from sobelgl.cuda.driver import driver_installed
+
 SCRIPT = Path(__file__).with_name("opencv_script.py")
 # Format, files, frames in each, shape, result.
 CASES = [
@@ -59,6 +61,11 @@ def rows() -> Iterator[Row]:
             options = ["-o", out, "--format", format, "--dtype", dtype]
             ours = timed(["-m", "sobelgl", given, *options], out)
             theirs = timed([SCRIPT, given, out, dtype], out)
+            if driver_installed() and (dtype == "float32" or (shape[0] < 1000 and files == 1)):
+                cuda = timed(["-m", "sobelgl", given, *options, "--backend", "cuda"], out)
+                yield Row(
+                    f"{frames} frames to {dtype}", size(shape), ours[0], "--backend cuda", cuda[0]
+                )
         np.testing.assert_array_equal(ours[2], theirs[2])
         what = f"{files} {format.upper()}" if frames == 1 else f"a TIFF of {frames} frames"
         case = f"{what} to {dtype} ({ours[1] / theirs[1]:.0%} of the bytes)"

@@ -16,6 +16,8 @@ from sobelgl.files.write import Target, encode, write
 from sobelgl.settings import WHITE, Region, Settings
 from sobelgl.threads import CORES, in_order
 
+MOST_BANDS = 32  # being filtered at once, which bounds memory on a large machine
+
 
 class Stopped(BaseException):
     """Ends a worker's job once the batch has been interrupted."""
@@ -43,7 +45,7 @@ class Batch:
         # Single frames run side by side; a stack has all the cores to itself.
         side_by_side = min(len(singles), threads_for([job.sources[0] for job in singles]))
         for group, threads in ((singles, side_by_side), (stacks, 1)):
-            attempt = partial(self._attempt, cores=CORES // max(1, threads))
+            attempt = partial(self._attempt, cores=min(CORES, MOST_BANDS) // max(1, threads))
             with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
                 yield from filter(None, results)
 

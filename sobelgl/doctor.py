@@ -36,13 +36,13 @@ def examine(device: int | None) -> int:
     with Cleanup() as cleanup:
         engine = _cuda(device) or open_engine("cpu")
         cleanup.defer(engine.close)
-        frames = [
-            _try("window", lambda: _in_window(engine), NO_WINDOW),
-            _try("offscreen", lambda: _offscreen(engine), NO_EGL),
-        ]
-        if not any(frames):
-            frames.append(_try("engine", lambda: _say("engine", _frame(engine, gl=False)), ""))
-    return 0 if any(frames) else 2
+        # One context only: CUDA's interop stays with the first of GLX and EGL that it meets.
+        drawn = (
+            _try("window", lambda: _in_window(engine), NO_WINDOW)
+            or _try("offscreen", lambda: _offscreen(engine), NO_EGL)
+            or _try("engine", lambda: _say("engine", _frame(engine, gl=False)), "")
+        )
+    return 0 if drawn else 2
 
 
 def elsewhere_remedy() -> str:

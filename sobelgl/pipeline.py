@@ -26,7 +26,7 @@ class Pipeline:
         else:
             self._buffer = UnpackBuffer((1, 1), dtype)
         self.transfer, self.texture = self._buffer.transfer, self._buffer.texture
-        self.largest = int(GL.glGetIntegerv(GL.GL_MAX_TEXTURE_SIZE))
+        self.largest = self._buffer.largest_side
 
     def close(self) -> None:
         self._buffer.close()

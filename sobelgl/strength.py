@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from math import ceil
 
@@ -68,6 +69,7 @@ def auto_strength(
     return rounded(WHITE / (above + (below - above) * (rank % 1)))
 
 
+@lru_cache(16)
 def rounded(strength: float) -> float:
     """The shortest decimal that is the same float32, so that a printed strength can be reused."""
     return float(str(np.float32(min(strength, FLOAT32_MAX))))

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from cuda.bindings import driver as real
 from OpenGL import GL
+from OpenGL.raw.GL.VERSION import GL_1_1
 
 from sobelgl.cuda import compile, driver, launch
 
@@ -48,7 +49,8 @@ class FakeCuda:
         monkeypatch.setattr(launch, "cubin", lambda *_: b"")
         monkeypatch.setattr(compile, "nvrtc_version", lambda: (13, 0))
         for name in ("glBufferData", "glDeleteBuffers", "glTexImage2D", "glTexSubImage2D"):
-            monkeypatch.setattr(GL, name, self._watched(name, getattr(GL, name)))
+            module = GL_1_1 if "Sub" in name else GL
+            monkeypatch.setattr(module, name, self._watched(name, getattr(module, name)))
 
     def left_over(self):
         held = self.retained, self.stack, self.pushed, self.registered, self.mapped

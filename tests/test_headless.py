@@ -145,7 +145,7 @@ def test_doctor_on_a_machine_with_nothing(driver):
 def test_doctor_says_where_opengl_is(start, vendor, verdict):
     app = start("-m", "sobelgl", "--doctor", __GLX_VENDOR_LIBRARY_NAME=vendor)
     assert app.finish() == (0, "")
-    assert verdict in " ".join(app.stdout.partition("offscreen")[0].split())
+    assert verdict in " ".join(app.stdout.split())
 
 
 @needs.gpu

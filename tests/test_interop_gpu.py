@@ -125,8 +125,9 @@ def test_the_programs_own_fault_reaches_it_as_an_error(program):
 
 
 GROWTH = """
-        import os, psutil
+        import gc, psutil
         def used():
+            gc.collect()
             cupy.cuda.Device().synchronize()
             free, total = cupy.cuda.runtime.memGetInfo()
             return np.array([psutil.Process().memory_info().rss, total - free]) / 2**20

@@ -148,13 +148,14 @@ def test_gdal_finds_the_bands_and_georeferencing(command, dtype, bands):
         ("a.tif -o out.tif --strength 1e39", "strength"),
         ("a.tif -o out.tif --view split", "window"),
         ("a.tif -o b.tif/out.tif", "cannot be written"),
+        ("other/empty -o out.tif", "no images"),
         ("missing.tif -o out.tif", "missing.tif"),
     ],
 )
 def test_refusals_change_nothing(command, tmp_path, arguments, cause):
     (tmp_path / "soft.tif").symlink_to("a.tif")
     (tmp_path / "hard.tif").hardlink_to("a.tif")
-    (tmp_path / "other").mkdir()
+    (tmp_path / "other/empty").mkdir(parents=True)
     np.save("other/a.npy", STACK[0])
 
     def contents():
@@ -218,6 +219,7 @@ def test_an_interrupted_result_leaves_the_old_one(tmp_path, end):
 
 def test_memory_does_not_grow_with_the_stack(command, monkeypatch):
     monkeypatch.setattr(write, "BAND_PIXELS", 1 << 20)
+    monkeypatch.setattr("sobelgl.files.stream.PIXELS_IN_FLIGHT", 1 << 21)
     command("stack.npy", "-o", "warm.tif", "--dtype", "uint16")
     long_stack("long.npy", 600)
     tracemalloc.start()

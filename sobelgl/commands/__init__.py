@@ -5,7 +5,6 @@ from argparse import Namespace
 from importlib import import_module
 
 from sobelgl.commands.common import STOPPED
-from sobelgl.errors import InputError
 from sobelgl.files.inputs import discover
 from sobelgl.resources import SAMPLE
 
@@ -14,8 +13,6 @@ def run(args: Namespace) -> int:
     sources, errors = discover(args.images or [SAMPLE])
     for error in errors:
         logging.getLogger(__name__).error("%s", error)
-    if not sources and not errors:
-        raise InputError(f"{args.images[0]}: there are no images in this folder")
     if not sources:
         return STOPPED
     asked = {"check": args.headless, "write": args.output, "sharpness": args.sharpness}

@@ -7,7 +7,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,9 @@ log = logging.getLogger(__name__)
 
 
 def run(args: Namespace, sources: list[Source], errors: list[FileError]) -> int:
-    references = _references(args.reference) if args.reference else []
+    references, unreadable = discover([args.reference] if args.reference else [])
+    if unreadable:
+        raise unreadable[0]
     wanted = reference_frames(sources, references) if references else None
     dtype = args.dtype or ("float32" if any(r.floating for r in references) else "uint16")
     diff = _diff_target(args, sources, errors, references, dtype) if args.diff else None
@@ -74,15 +75,6 @@ def run(args: Namespace, sources: list[Source], errors: list[FileError]) -> int:
     elif report.pixels:
         print(_summary(report))
     return STOPPED if failed else DONE if match else DIFFERS
-
-
-def _references(path: Path) -> list[Source]:
-    references, unreadable = discover([path])
-    if unreadable:
-        raise unreadable[0]
-    if not references:
-        raise InputError(f"{path}: there are no images in this folder")
-    return references
 
 
 def _summary(report: Report) -> str:

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -29,7 +29,7 @@ SUFFIXES = {
 }  # fmt: skip
 
 
-def discover(paths: Iterable[Path]) -> tuple[list[Source], list[FileError]]:
+def discover(paths: Sequence[Path]) -> tuple[list[Source], list[FileError]]:
     """The images in these files and folders, in order, and the files that could not be read."""
     sources: list[Source] = []
     errors: list[FileError] = []
@@ -57,6 +57,10 @@ def discover(paths: Iterable[Path]) -> tuple[list[Source], list[FileError]]:
         series = import_module("sobelgl.files.dicom").stacks(slices)
         sources += [replace(source, name=stem(source.path)) for source in series]
         sources.sort(key=lambda source: order[source.path])
+    found_in = {file.parent for source in sources for file in source.files}
+    found_in.update(place for error in errors for place in (error.path, error.path.parent))
+    empty = [path for path in paths if path.is_dir() and path not in found_in]
+    errors += [FileError(path, "there are no images in this folder") for path in empty]
     return [replace(source, signature=signature(source.files)) for source in sources], errors
 
 

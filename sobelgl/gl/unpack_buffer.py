@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 from OpenGL import GL, platform
+from OpenGL.raw.GL.VERSION import GL_1_1 as unwrapped  # five times quicker, for every frame's calls
 
 from sobelgl.errors import Cleanup, InputError, LifecycleError, OpenGLError
 
@@ -45,6 +46,7 @@ class UnpackBuffer:
         self.dtype = np.dtype(dtype)
         if str(self.dtype) not in TYPES:
             raise InputError(f"a pixel buffer holds {', '.join(TYPES)}, not {self.dtype}")
+        self._type = TYPES[str(self.dtype)]
         self._gl_context = platform.GetCurrentContext()
         if not self._gl_context:
             raise LifecycleError("a pixel buffer needs a current OpenGL context; open one first")
@@ -52,7 +54,7 @@ class UnpackBuffer:
         self._texture_shape: tuple[int, ...] = ()
         self._capacity = 0
         self._mapped = self._closed = False
-        self._limit = int(GL.glGetIntegerv(GL.GL_MAX_TEXTURE_SIZE))
+        self.largest_side = _get(GL.GL_MAX_TEXTURE_SIZE)
         with Cleanup() as cleanup:
             self._open(cleanup)
             self.resize(shape)
@@ -83,8 +85,10 @@ class UnpackBuffer:
             raise InputError(
                 f"shape must be (rows, columns) or (rows, columns, 1 to 4), not {shape}"
             )
-        if max(shape) > self._limit:
-            raise InputError(f"shape {shape} is past OpenGL's limit of {self._limit} pixels a side")
+        if max(shape) > self.largest_side:
+            raise InputError(
+                f"shape {shape} is past OpenGL's limit of {self.largest_side} pixels a side"
+            )
         size = prod(shape) * self.dtype.itemsize
         if size > self._capacity:
             # Spare room keeps a window that is being dragged larger from reallocating each frame.
@@ -104,12 +108,14 @@ class UnpackBuffer:
         """Copies the pixels into `texture`, which it binds to the active unit and returns."""
         self._check("upload", filled=True)
         height, width, *channels = self.shape
-        (kind, bits), (prefix, layout) = TYPES[str(self.dtype)], CHANNELS[prod(channels)]
+        (kind, bits), (prefix, layout) = self._type, CHANNELS[prod(channels)]
         GL.glBindTexture(GL.GL_TEXTURE_2D, self.texture)
         # With a buffer bound, the last argument is an offset into it: None, which is zero.
         with self._bound(), _dense_rows():
             if self._texture_shape == self.shape:
-                GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, 0, width, height, layout, kind, None)
+                unwrapped.glTexSubImage2D(
+                    GL.GL_TEXTURE_2D, 0, 0, 0, width, height, layout, kind, None
+                )
             else:
                 stored = getattr(GL, f"GL_{prefix}{bits}")
                 GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, stored, width, height, 0, layout, kind, None)
@@ -171,18 +177,24 @@ class UnpackBuffer:
 
     @contextmanager
     def _bound(self) -> Iterator[None]:
-        before = GL.glGetIntegerv(GL.GL_PIXEL_UNPACK_BUFFER_BINDING)
+        before = _get(GL.GL_PIXEL_UNPACK_BUFFER_BINDING)
         GL.glBindBuffer(TARGET, self._name)
         try:
             yield
         finally:
-            GL.glBindBuffer(TARGET, int(before))
+            GL.glBindBuffer(TARGET, before)
+
+
+def _get(name: int) -> int:
+    value = (ctypes.c_int * 1)()
+    unwrapped.glGetIntegerv(name, value)
+    return value[0]
 
 
 @contextmanager
 def _dense_rows() -> Iterator[None]:
     """Sets how rows are unpacked, and afterwards restores what the program had set."""
-    found = {name: int(GL.glGetIntegerv(name)) for name in DENSE_ROWS}
+    found = {name: _get(name) for name in DENSE_ROWS}
     changed = [name for name in DENSE_ROWS if found[name] != DENSE_ROWS[name]]
     for name in changed:
         GL.glPixelStorei(name, DENSE_ROWS[name])

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,7 @@ class Window:
             glfw.ERROR_REPORTING = reporting
         with self.current():
             glfw.swap_interval(int(vsync))
+        self._measure()
         self._listen()
 
     def close(self) -> None:
@@ -80,18 +82,6 @@ class Window:
         with _programs_context_kept():
             glfw.make_context_current(self._handle)
             yield
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Framebuffer pixels across and down. Either can be 0."""
-        if glfw.get_window_attrib(self._handle, glfw.ICONIFIED):
-            return 0, 0
-        return glfw.get_framebuffer_size(self._handle)
-
-    @property
-    def scale(self) -> float:
-        """How much larger than usual the screen wants text to be."""
-        return glfw.get_window_content_scale(self._handle)[0]
 
     def set_title(self, title: str) -> None:
         if title != self._title:
@@ -118,6 +108,17 @@ class Window:
         """Ends the sleep in `events`. Any thread may call it."""
         glfw.post_empty_event()
 
+    def _measure(self, *_: Any) -> None:
+        """Each question is a round trip to the X server, so they are asked only after a change."""
+        handle = self._handle
+        size, minimised = (
+            glfw.get_framebuffer_size(handle),
+            glfw.get_window_attrib(handle, glfw.ICONIFIED),
+        )
+        self.size: tuple[int, int] = (0, 0) if minimised else size  # in framebuffer pixels
+        self.scale: float = glfw.get_window_content_scale(handle)[0]  # of text, on this screen
+        self._density = size[0] / max(1, glfw.get_window_size(handle)[0])
+
     def _listen(self) -> None:
         def add(*event: Any) -> None:
             self._events.append(event)
@@ -130,13 +131,15 @@ class Window:
                 add("key", f"Ctrl+{(letter or '').upper()}")
 
         def move(_: Any, x: float, y: float) -> None:
-            ratio = glfw.get_framebuffer_size(handle)[0] / max(1, glfw.get_window_size(handle)[0])
-            add("move", x * ratio, y * ratio)
+            add("move", x * self._density, y * self._density)
 
         def button(_: Any, which: int, action: int, __: int) -> None:
             add("press" if action == glfw.PRESS else "release", BUTTONS.get(which, "middle"))
 
         handle = self._handle
+        glfw.set_framebuffer_size_callback(handle, self._measure)
+        glfw.set_window_iconify_callback(handle, self._measure)
+        glfw.set_window_content_scale_callback(handle, self._measure)
         glfw.set_key_callback(handle, key)
         # Characters, not key codes: `+` and `-` are elsewhere on other keyboard layouts.
         glfw.set_char_callback(handle, lambda _, code: add("key", chr(code).replace(" ", "Space")))
@@ -179,6 +182,11 @@ def _release_foreign_context() -> Callable[[], object] | None:
 
 
 def _call(library: Any, name: str, *args: Any) -> int | None:
-    function = library[name]
+    return _function(library, name)(*map(ctypes.c_void_p, args))
+
+
+@cache
+def _function(library: Any, name: str) -> Any:
+    function = library[name]  # a copy, whose result type is ours to set
     function.restype = ctypes.c_void_p
-    return function(*map(ctypes.c_void_p, args))
+    return function

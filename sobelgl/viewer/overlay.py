@@ -1,6 +1,6 @@
 """What is drawn around the picture, worked out again only when it would look different."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ from sobelgl.viewer.state import State
 
 class Overlay:
     def __init__(self, engine: Engine, painter: Painter) -> None:
-        self._engine, self._painter = engine, painter
-        self._edges = lru_cache(1)(self._sample_edges)
-        self._bars = lru_cache(1)(self._histogram)
-        self._readout = lru_cache(1)(self._read_out)
+        self._painter = painter
+        self._edges = lru_cache(1)(partial(_sorted_edges, engine))
+        self._readout = lru_cache(1)(lambda picture, *at: tuple(picture.readout(engine, *at)))
         self._bar: Any = None
 
     def update(self, state: State, scene: Scene, engine: panels.Fields) -> None:
@@ -34,21 +33,24 @@ class Overlay:
         if state.frames > 1 and state.frame < len(scene.sharpness):
             where.append(("sharpness", f"{scene.sharpness[state.frame]:.7g}"))
         look = [(state.view, state.measure)]
-        bars, clips_at = (), 1.0
+        histogram: tuple[tuple[float, ...], float] = (), 1.0
         under: panels.Fields = ()
         if picture:
-            bars, clips_at, clipped = self._bars(picture, state.measure, state.strength)
+            bars, clips_at, clipped = panels.histogram_bars(
+                self._edges(picture, state.measure), state.strength
+            )
+            histogram = bars, clips_at
             look[:0] = ("strength", f"{state.strength:.4g}"), ("clipped", f"{clipped:.1%}")
             if state.view != "edges" and state.contrast:
                 look.append(("range", "{:.5g} to {:.5g}".format(*state.contrast)))
             pixel = camera.pixel_at_cursor(state, picture.bottom_up)
             idle = ("size", "{} x {}".format(*state.image)), ("h for help", "")
-            under = self._readout(picture, pixel, state.edges) if pixel else idle
+            under = self._readout(picture, *pixel, state.edges) if pixel else idle
         percent = 100 * camera.placement(state).zoom
         zoom = "zoom", f"{percent:.{0 if percent >= 10 else 1}f}%"
         left = tuple(field for field in where if field[1]), under
         self._bar = panels.status_bar(
-            size, state.scale, left, (tuple(look), (*engine, zoom)), bars, clips_at
+            size, state.scale, left, (tuple(look), (*engine, zoom)), *histogram
         )
 
     def draw(self, state: State, scene: Scene) -> None:
@@ -76,13 +78,6 @@ class Overlay:
             margin = round(12 * scale)
             painter.panel("message", panels.message(text, width, scale), margin, margin, blend=True)
 
-    def _sample_edges(self, picture: Picture, measure: str) -> np.ndarray:
-        return np.sort(
-            np.abs(sample_rows(self._engine, picture.samples, Settings(measure=measure), 24))
-        )
 
-    def _histogram(self, picture: Picture, measure: str, strength: float) -> Any:
-        return panels.histogram_bars(self._edges(picture, measure), strength)
-
-    def _read_out(self, picture: Picture, pixel: tuple[int, int], edges: Settings) -> Any:
-        return tuple(picture.readout(self._engine, *pixel, edges))
+def _sorted_edges(engine: Engine, picture: Picture, measure: str) -> np.ndarray:
+    return np.sort(np.abs(sample_rows(engine, picture.samples, Settings(measure=measure), 24)))

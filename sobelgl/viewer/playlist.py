@@ -39,8 +39,6 @@ class Playlist:
         if errors:
             more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
             state = state._replace(message=f"{errors[0]}{more}")
-        elif not sources:
-            state = state._replace(message="There are no images there.")
         if not sources:
             return state
         if self._sources:
