@@ -5,7 +5,7 @@ from functools import partial
 
 import cv2
 import numpy as np
-from measure import SHAPES, Row, copies, picture, size, wall_time
+from measure import SHAPES, Row, copies, picture, size, wall_time, wall_times
 
 from sobelgl import sobel
 from sobelgl.threads import CORES
@@ -50,10 +50,8 @@ def row(shape: tuple[int, int], source: str, result: str, measure: str) -> Row:
     np.testing.assert_allclose(
         peer(first), sobel(first, 1, measure, out=out), 1e-6, measure == "l2"
     )
-    ours = wall_time(lambda frame: sobel(frame, 1, measure, out=out), frames)
-    return Row(
-        f"{source} to {result}, {measure}", size(shape), ours, "OpenCV", wall_time(peer, frames)
-    )
+    ours, theirs = wall_times([lambda frame: sobel(frame, 1, measure, out=out), peer], frames)
+    return Row(f"{source} to {result}, {measure}", size(shape), ours, "OpenCV", theirs)
 
 
 def rows() -> Iterator[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cupy
 import torch
 from cupyx.scipy import ndimage
-from measure import SHAPES, Row, on_device, size, wall_time
+from measure import SHAPES, Row, on_device, size, wall_times
 
 from sobelgl import sobel
 
@@ -45,8 +45,6 @@ def rows() -> Iterator[Row]:
             wanted = cupy.asarray(sobel(frames[0], dtype="uint16")).astype("int32")
             # cuDNN may choose a transform that is not exact.
             assert abs(cupy.asarray(function(frames[0])) - wanted).max() <= (name == "PyTorch")
-            ours, theirs = (
-                wall_time(call, frames, torch.cuda.synchronize)
-                for call in (lambda frame: sobel(frame, dtype="uint16"), function)
-            )
+            calls = [lambda frame: sobel(frame, dtype="uint16"), function]
+            ours, theirs = wall_times(calls, frames, torch.cuda.synchronize)
             yield Row(f"{name} int16 to uint16", size(shape), ours, peer, theirs)

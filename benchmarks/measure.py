@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 from math import prod
 from statistics import median
 from typing import Any, NamedTuple
@@ -55,24 +56,31 @@ def on_device(shape: tuple[int, ...], dtype: str) -> list[Any]:
     return [cupy.roll(first, n) for n in range(copies(first.nbytes))]
 
 
-def wall_time(
-    call: Callable[[Any], object],
+def wall_times(
+    calls: Sequence[Callable[[Any], object]],
     inputs: Sequence[Any],
     finish: Callable[[], object] = lambda: None,
     seconds: float = 0.03,
-) -> float:
-    """Seconds for one call: the median of 7 batches of about `seconds`, each ending in `finish`."""
+) -> list[float]:
+    """Seconds for one of each call: the median of 9 batches of about `seconds`, taken in turns."""
+    turns = cycle(inputs)
 
-    def batch(first: int, count: int) -> float:
+    def batch(call: Callable[[Any], object], count: int) -> float:
         start = time.perf_counter()
-        for index in range(first, first + count):
-            call(inputs[index % len(inputs)])
+        for each in islice(turns, count):
+            call(each)
         finish()
         return (time.perf_counter() - start) / count
 
-    batch(0, 2)
-    count = max(1, int(seconds / batch(2, 4)))
-    return median(batch(6 + n * count, count) for n in range(7))
+    for call in calls:
+        batch(call, 2)
+    counts = [max(1, int(seconds / batch(call, 4))) for call in calls]
+    rounds = [list(map(batch, calls, counts)) for _ in range(9)]
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def wall_time(call: Callable[[Any], object], *rest: Any, **options: Any) -> float:
+    return wall_times([call], *rest, **options)[0]
 
 
 def gpu_time(launch: Callable[[int], object]) -> float:

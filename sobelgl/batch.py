@@ -40,6 +40,9 @@ class Batch:
     ) -> Generator[FileError, None, None]:
         """Does every job that can be done, and yields the errors of the rest as they come."""
         self._advance = advance
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse, instead of
+        # having the kernel clear fresh pages for every frame.
+        np.empty(30 << 20, np.uint8)
         stacks = [job for job in jobs if job.frames > 1]
         singles = [job for job in jobs if job.frames == 1]
         # Single frames run side by side; a stack has all the cores to itself.

@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,24 +47,23 @@ class CpuEngine:
         x, y, width, height, step = region
         large = step == 1 and out.nbytes > CACHE_BYTES
         run = loop(settings.value, TYPE_NAMES[frame.dtype], TYPE_NAMES[out.dtype], step > 1, large)
-        job = (
-            *(frame.ctypes.data, out.ctypes.data, frame.shape[-1], frame.shape[-2]),
-            *(x, y, x + width, y + height, step, settings.strength, settings.black),
-        )
+        source, result, size = frame.ctypes.data, out.ctypes.data, frame.shape
+        job = source, result, size[-1], size[-2], x, y, x + width, y + height, step
         rows = out.size // out.shape[-1]
-        threads = max(1, min(CORES, rows, rows * step * width // PIXELS_PER_THREAD))
+        threads = min(CORES, rows, rows * step * width // PIXELS_PER_THREAD)
 
-        def part(index: int) -> None:
-            share = rows * index // threads, rows * (index + 1) // threads
-            if step == 1:
-                run(*job, *share, None, None)
-            else:
-                columns, counts = np.empty(width, np.float64), np.empty(width, np.int32)
-                run(*job, *share, columns.ctypes.data, counts.ctypes.data)
+        def part(first: int, last: int) -> None:
+            scratch = (np.empty(width, np.float64), np.empty(width, np.int32)) if step > 1 else ()
+            columns, counts = [array.ctypes.data for array in scratch] or (None, None)
+            run(*job, settings.strength, settings.black, first, last, columns, counts)
 
-        others = [_pool().submit(part, index) for index in range(1, threads)]
+        if threads < 2:
+            part(0, rows)
+            return
+        own, *shares = pairwise(rows * index // threads for index in range(threads + 1))
+        others = [_pool().submit(part, *share) for share in shares]
         try:
-            part(0)
+            part(*own)
             for other in others:
                 other.result()
         except BaseException:

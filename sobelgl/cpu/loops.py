@@ -31,6 +31,11 @@ def loop(value: str, source: str, result: str, pooled: bool, large: bool) -> Cal
 def edge(measure: str, near: list[list[Value]]) -> Value:
     """The edge value at the centre of 3x3 samples."""
     (a, b, c), (d, e, f), (g, h, i) = near
+    if measure == "l1" and not e.real:
+        # abs(gx) + abs(gy) is the larger of abs(gx + gy) and abs(gx - gy), which take fewer sums.
+        across, down = f - d, h - b
+        larger = abs((i - a) + (across + down)).at_least(abs((c - g) + (across - down)))
+        return (larger * 2).to("float32")
     gx = ((c - a) + (i - g)) + (f - d) * 2
     gy = ((g - a) + (i - c)) + (h - b) * 2
     if measure == "l2":
@@ -165,6 +170,8 @@ class _Loop:
             value = abs(value)
         value = value * strength
         if self.result.dtype == "uint16":
-            return value.at_least(0).at_most(WHITE).to("int32")
+            # Edges of integers are never negative here, nor NaN.
+            sure = self.source.dtype != "float32" and not self.image
+            return (value if sure else value.at_least(0)).at_most(WHITE).to("int32")
         # One bit pattern for every NaN, and the one that NumPy uses.
         return value.is_nan().choose(value.like(nan), value)
