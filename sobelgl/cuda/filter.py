@@ -113,13 +113,8 @@ def _direct(
         else DeviceArray.dense(0, source.shape, settings.dtype)
     )
     runs = list(stacks(source, target))
-    if (
-        source.plain
-        and target.plain
-        and len(runs) == 1
-        and 0 < source.shape[-2] <= MAX_ROWS
-        and source.shape[-1]
-    ):
+    fits = len(runs) == 1 and 0 not in source.shape and source.shape[-2] <= MAX_ROWS
+    if fits and source.plain and target.plain:
         with engine.context:
             return engine.kernels.plan(runs[0][0], runs[0][1], settings, Region.whole(source.shape))
     return None

@@ -1,6 +1,7 @@
 """Frames that are stepped through with one look: a stack, or a run of like files."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import groupby, takewhile
@@ -72,8 +73,10 @@ class Clip:
         source = self.source(number)
         return Picture(samples, *frame[1:], source.inverted, source.bottom_up, source.value_unit)
 
-    def look(self, engine: Engine, settings: Settings, only: tuple[int, Frame] | None) -> Look:
-        """The `auto` strength and contrast of the clip, or of the one frame given."""
+    def look(
+        self, engine: Engine, settings: Settings | None, only: tuple[int, Frame] | None
+    ) -> Look:
+        """The contrast and, given settings, the strength of the clip or of the one frame given."""
         numbers = [only[0]] if only else evenly_spaced(self.total, SAMPLED_FRAMES)
         values: dict[int, list[np.ndarray]] = {}
 
@@ -88,7 +91,11 @@ class Clip:
                     values.setdefault(channel, []).append(picture.values(engine))
                     yield frame
 
-        strength = auto_strength(engine, frames(), settings, len(numbers) * prod(self.size))
+        strength = None
+        if settings:
+            strength = auto_strength(engine, frames(), settings, len(numbers) * prod(self.size))
+        else:
+            deque(frames(), maxlen=0)
         return strength, {channel: contrast_of(found) for channel, found in values.items()}
 
     def measure_sharpness(self, channel: int, curve: list[float], stop: threading.Event) -> None:

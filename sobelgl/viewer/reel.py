@@ -107,7 +107,8 @@ class Reel:
             (what, scope), self._wanted_look = self._wanted_look, None
             alone = (scope == "frame" or self.clip.total == 1) and not load.exception()
             only = (number, load.result()) if alone else None
-            job = self._workers.start(self.clip.look, self._engine, state.edges, only)
+            settings = state.edges if what == "both" else None
+            job = self._workers.start(self.clip.look, self._engine, settings, only)
             self._look = what, (state.base, state.notches), job
         if self._look and self._look[2].done():
             (what, before, job), self._look, self._waiting_for_look = self._look, None, False
