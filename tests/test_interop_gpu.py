@@ -132,7 +132,7 @@ GROWTH = """
             free, total = cupy.cuda.runtime.memGetInfo()
             return np.array([psutil.Process().memory_info().rss, total - free]) / 2**20
         def growth(work, times):
-            for n in range(times // 10):
+            for n in range(min(1000, times // 10)):
                 work(n)
             before = used()
             for n in range(times):
@@ -144,7 +144,8 @@ ENDURANCE = {
         from sobelgl.gl import window
         window.Window.swap = lambda _: GL.glFlush()  # slow on a virtual screen
         viewer, frame = sobelgl.Viewer(), cupy.random.random((256, 256), "float32")
-        growth(lambda n: viewer.show(frame), 100_000)
+        with viewer._window.current():  # so is switching contexts
+            growth(lambda n: viewer.show(frame), 100_000)
     """,
     "1000 resizes": """
         own_window()

@@ -2,9 +2,7 @@
 
 from argparse import Namespace
 
-from sobelgl.commands.common import (
-    DONE,
-)
+from sobelgl.commands.common import DONE
 from sobelgl.engines import start_engine
 from sobelgl.files.source import FileError, Source
 

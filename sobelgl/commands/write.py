@@ -7,13 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from sobelgl.batch import Batch
-from sobelgl.commands.common import (
-    DONE,
-    STOPPED,
-    chosen_settings,
-    file_engine,
-    protected_files,
-)
+from sobelgl.commands.common import DONE, STOPPED, chosen_settings, file_engine, protected_files
 from sobelgl.errors import InputError
 from sobelgl.files import outputs
 from sobelgl.files.source import FileError, Source

@@ -33,10 +33,9 @@ class Watch:
             except FileError as error:
                 self.problem = f"Showing the last good picture. {error}"
         elif not self._reopening and time.monotonic() >= self._due:
-            started, now = time.monotonic(), signature(source.files)
             # A series of many files is looked at less often, so that the window stays idle.
-            self._due = started + max(self.PERIOD, 500 * (time.monotonic() - started))
-            if now != self._tried:
+            self._due = time.monotonic() + self.PERIOD * max(1, len(source.files) / 100)
+            if (now := signature(source.files)) != self._tried:
                 self._tried = now
                 self._reopening = self._workers.start(_reopen, source, number)
         return None
