@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, reduce
 from math import nan
 from operator import or_
+from threading import Lock
 
 from sobelgl.cpu.vectors import Array, Code, Value
 from sobelgl.settings import WHITE
@@ -21,10 +22,20 @@ ARGUMENTS = {
     **dict.fromkeys(["columns", "counts"], "pointer"),
 }
 
+_compiling = Lock()
+
 
 @cache
 def loop(value: str, source: str, result: str, pooled: bool, large: bool) -> Callable[..., None]:
     """`large` is for a result that no cache could hold."""
+    with _compiling:  # or every thread of a batch would compile a copy of its own
+        return _compiled(value, source, result, pooled, large)
+
+
+@cache
+def _compiled(
+    value: str, source: str, result: str, pooled: bool, large: bool
+) -> Callable[..., None]:
     return _Loop(value, source, result).build(pooled, large)
 
 
