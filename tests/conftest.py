@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not needs.HAS_GPU:
         pytest.skip("needs an NVIDIA GPU and the cuda extra")
+    if item.get_closest_marker("faults") and item.config.getoption("markexpr") != "faults":
+        pytest.skip("faults the GPU, so it runs only with `-m faults`")
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=needs.gpu)])

@@ -88,6 +88,7 @@ def test_forgetting_to_close_a_buffer_does_not_crash_the_exit(program, ending):
     assert app.finish() == (0, "")
 
 
+@pytest.mark.faults
 def test_a_kernel_fault_in_mid_frame_is_one_clear_error(start):
     app = start(
         "-c",
@@ -107,6 +108,7 @@ sys.exit(main(["--backend", "cuda", "--frames", "1000"]))""",
     assert "CUDA_ERROR_ILLEGAL_ADDRESS (700)" in stderr
 
 
+@pytest.mark.faults
 def test_the_programs_own_fault_reaches_it_as_an_error(program):
     app = program("""
         import torch
