@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sobelgl import reference
 from sobelgl.cuda.engine import CudaEngine
 from sobelgl.engines import Engine
 from sobelgl.errors import Cleanup, InputError, OpenGLError
-from sobelgl.files.source import Frame, Source
+from sobelgl.files.source import Frame, Source, frame_shapes
 from sobelgl.files.stream import read_frames
 from sobelgl.gl.offscreen import offscreen_context
 from sobelgl.settings import Region, Settings
@@ -135,11 +134,7 @@ def absolute_errors(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def reference_frames(sources: list[Source], references: list[Source]) -> Iterator[Frame]:
     """The frames of `--reference`, which must pair off with those of the inputs."""
-
-    def shapes(group: list[Source]) -> list[tuple[int, ...]]:
-        return [source.shape[-2:] for source in group for _ in range(prod(source.shape[:-2]))]
-
-    if shapes(sources) != shapes(references):
+    if frame_shapes(sources) != frame_shapes(references):
         ours, theirs = (
             " and ".join(str(s.shape) for s in group[:3]) for group in (sources, references)
         )

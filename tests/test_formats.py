@@ -97,6 +97,17 @@ def test_orientation_is_applied(image, tmp_path, format, orientation):
     same(image(None, f"a.{format}"), np.asarray(ImageOps.exif_transpose(stored)) * np.uint16(257))
 
 
+@pytest.mark.parametrize("format", ["jpg", "tif"])
+@pytest.mark.parametrize(("orientation", "wanted"), [(3, (100, 200)), (6, (200, 100))])
+def test_pixel_size_turns_with_the_picture(command, format, orientation, wanted):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    Image.fromarray(BYTES).save(f"a.{format}", exif=exif, dpi=(100, 200))
+    assert command(f"a.{format}", "-o", "out.tif")[0] == 0
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].resolution == wanted
+
+
 def test_animations_are_stacks(image, tmp_path):
     same(image(imagecodecs.apng_encode(STACK, photometric="gray")), STACK)
     first, *rest = (Image.fromarray((frame >> 8).astype(np.uint8)) for frame in STACK)

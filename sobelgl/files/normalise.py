@@ -1,11 +1,16 @@
 """From a file's samples to a frame: widening, luma, orientation, missing values."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from sobelgl.files.source import Frame
 from sobelgl.samples import for_engine
 
 LUMA = 19595, 38470, 7471  # out of 65536
+TRANSPOSED = 5, 6, 7, 8  # the orientations that exchange rows and columns
+
+Number = TypeVar("Number", int, float)
 
 
 def grey(samples: np.ndarray, missing: np.ndarray | None = None) -> Frame:
@@ -46,15 +51,16 @@ def cmyk_to_rgb(inks: np.ndarray) -> np.ndarray:
 
 def oriented(samples: np.ndarray, orientation: int) -> np.ndarray:
     """The picture upright, given its EXIF or TIFF orientation."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in TRANSPOSED:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         samples = samples[:, ::-1]
     return samples[::-1] if orientation in (3, 4, 7, 8) else samples
 
 
-def oriented_size(height: int, width: int, orientation: int) -> tuple[int, int]:
-    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
+def oriented_size(first: Number, second: Number, orientation: int) -> tuple[Number, Number]:
+    """A size or a resolution along the two axes, once the picture is upright."""
+    return (second, first) if orientation in TRANSPOSED else (first, second)
 
 
 def _luma(colour: np.ndarray, gain: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sobelgl.errors import InputError
 from sobelgl.files.inputs import numbered
-from sobelgl.files.source import Source
+from sobelgl.files.source import Source, frame_shapes
 from sobelgl.files.write import PICTURE_FORMATS, Target
 from sobelgl.settings import FORMATS
 
@@ -72,7 +72,7 @@ def plan(sources: list[Source], destination: Destination, dtype: str) -> list[Jo
 def _job(sources: list[Source], path: Path, format: str, dtype: str) -> Job:
     first = sources[0]
     if format in PICTURE_FORMATS and (len(sources) > 1 or first.frames > 1):
-        shapes = [source.shape[-2:] for source in sources for _ in range(source.frames)]
+        shapes = frame_shapes(sources)
         digits = max(4, len(str(len(shapes))))
         names = (path.with_stem(f"{path.stem}_{n + 1:0{digits}}") for n in range(len(shapes)))
         return Job(

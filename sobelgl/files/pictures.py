@@ -71,12 +71,9 @@ def exif_orientation(header: Image.Image) -> int:
 
 def density(header: Image.Image, orientation: int) -> Geometry:
     x, y = header.info.get("dpi", (0, 0))
-    turned = oriented_size(0, 1, orientation)[0]
-    return (
-        Geometry((float(y), float(x)) if turned else (float(x), float(y)), "inch")
-        if x > 0 < y
-        else Geometry()
-    )
+    if x > 0 and y > 0:
+        return Geometry(oriented_size(float(x), float(y), orientation), "inch")
+    return Geometry()
 
 
 def _decode(codec: str, path: Path) -> np.ndarray:

@@ -119,6 +119,11 @@ class FileError(InputError):
         self.path = path
 
 
+def frame_shapes(sources: Iterable[Source]) -> list[tuple[int, ...]]:
+    """Rows and columns of every frame, in order."""
+    return [source.shape[-2:] for source in sources for _ in range(source.frames)]
+
+
 def signature(files: Iterable[Path]) -> object:
     """Something that changes when any of the files does."""
     try:

@@ -30,8 +30,8 @@ def geometry(tif: Any, series: Any, orientation: int) -> Geometry:
         interval = said.get("finterval", 0) * SECONDS.get(said.get("tunit", "s"), 0)
         unit = _unit(said.get("unit", found.unit))
         found = Geometry(found.resolution, unit, said.get("spacing"), interval or None)
-    if found.resolution and oriented_size(0, 1, orientation)[0]:
-        found = found._replace(resolution=found.resolution[::-1])
+    if found.resolution:
+        found = found._replace(resolution=oriented_size(*found.resolution, orientation))
     if orientation != 1:
         return found  # georeferencing describes the rows as they were stored
     kept = (tags[code] for code in GEOTAGS if code in tags)
