@@ -124,7 +124,7 @@ def _in_window(engine: Engine) -> None:
 
 
 def _offscreen(engine: Engine) -> None:
-    with offscreen_context(engine.context.device if isinstance(engine, CudaEngine) else None):
+    with offscreen_context(engine.device):
         _with_opengl("offscreen", engine)
 
 

@@ -20,6 +20,7 @@ class Engine(Protocol):
     """Renders a region of a frame, pooled by a whole-number step."""
 
     name: str
+    device: int | None  # CUDA's number for it
 
     def load(self, frame: np.ndarray) -> Any:
         """Puts a frame where the engine works, until the next one is loaded."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sobelgl import reference
-from sobelgl.cuda.engine import CudaEngine
 from sobelgl.engines import Engine
 from sobelgl.errors import Cleanup, InputError, OpenGLError
 from sobelgl.files.source import Frame, Source, frame_shapes
@@ -46,8 +45,7 @@ class Checker:
         self._engine, self._tolerance = engine, tolerance
         self._pipeline: Pipeline | None = None
         try:
-            device = engine.context.device if isinstance(engine, CudaEngine) else None
-            cleanup.enter_context(offscreen_context(device))
+            cleanup.enter_context(offscreen_context(engine.device))
         except OpenGLError as error:
             log.warning("no OpenGL, so the engine is checked alone (%s)", error)
         else:

@@ -30,6 +30,7 @@ class CpuEngine:
     """Filters contiguous frames, or stacks of them, where they lie."""
 
     name = "cpu"
+    device: int | None = None
 
     def close(self) -> None:
         """There is nothing to release."""

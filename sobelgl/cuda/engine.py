@@ -29,6 +29,7 @@ class CudaEngine:
         with Cleanup() as cleanup:
             self.context = Context(device, borrow=borrow)
             cleanup.defer(self.context.close)
+            self.device: int | None = self.context.device
             with self.context:
                 self.kernels = Kernels(self.context.gpu)
                 flags = driver.bindings().CUstream_flags.CU_STREAM_NON_BLOCKING

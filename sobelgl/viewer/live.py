@@ -122,10 +122,7 @@ class Viewer:
     def _attach(self, source: GpuArray | None) -> tuple[Any, Snapshot]:
         """The engine is chosen by the first array, and again if one arrives on another device."""
         if self._display and self._snapshot:
-            engine = self._display.engine
-            if not source or (
-                isinstance(engine, CudaEngine) and engine.context.device == source.device
-            ):
+            if not source or self._display.engine.device == source.device:
                 return self._display, self._snapshot
             self._on_engine.close()
         engine = CudaEngine(source.device) if source else open_engine(self._backend)
