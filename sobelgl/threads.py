@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -32,11 +33,19 @@ def in_order(
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > threads:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     except BaseException:
         stop()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _awaited(future: Future[Result]) -> Result:
+    """Wakes now and then: a signal can land on any thread, and only the main one handles it."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(0.1)
+    return future.result()

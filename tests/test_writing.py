@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
 
 import imagecodecs
@@ -14,6 +16,7 @@ import tifffile
 from frames import assert_same_bits, auto_strength, edges, noise
 from screen import eventually
 
+from sobelgl import batch
 from sobelgl.files import write
 
 STACK = noise((3, 50, 61)) % 4096
@@ -215,6 +218,28 @@ def test_an_interrupted_result_leaves_the_old_one(tmp_path, end):
     assert stderr.count(b"\n") == (end == "full disk")
     assert (tmp_path / "out.tif").stat().st_size == len("earlier")
     assert len(list(tmp_path.glob(".out.tif.*"))) == (end == "SIGKILL")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_that_lands_on_a_worker_stops_the_job(
+    command, monkeypatch, tmp_path, name, status
+):
+    stop, first = threading.Event(), threading.Lock()
+
+    def encode(target, band):
+        if first.acquire(blocking=False):
+            time.sleep(0.2)  # for the main thread to fall asleep
+            signal.pthread_kill(threading.get_ident(), getattr(signal, name))
+            stop.wait(10)
+        return band
+
+    monkeypatch.setattr(batch, "encode", encode)
+    monkeypatch.setattr("sobelgl.commands.write.Batch", lambda *args: batch.Batch(*args, stop))
+    long_stack("long.npy", 2 * batch.MOST_BANDS)
+    (tmp_path / "out.npy").write_text("earlier")
+    assert command("long.npy", "-o", "out.npy", "--overwrite")[0] == status
+    assert (tmp_path / "out.npy").stat().st_size == len("earlier")
 
 
 def test_memory_does_not_grow_with_the_stack(command, monkeypatch):
