@@ -13,6 +13,8 @@ from frames import assert_same_bits, auto_strength, edges, noise
 from scipy import ndimage
 from screen import AREA, BAR, TIMELINE, WIDTH, eventually
 
+from sobelgl.viewer.panels import BACKGROUND
+
 pytestmark = needs.screen
 
 STACK_AREA = WIDTH, AREA - TIMELINE
@@ -137,6 +139,16 @@ def test_zooming_is_crisp_and_keeps_the_point_under_the_cursor(window, png):
     app.shows(np.kron(wanted[190:210, 90:110], np.ones((8, 8))), at=(left + 66, 90))
     app.keys("f")
     app.shows(wanted)
+
+
+def test_the_background_returns_on_every_side_of_the_picture(window, tmp_path):
+    np.save(tmp_path / "small.npy", FRAME[:200])
+    app = window("small.npy")
+    app.looks(lambda pixels: (pixels[:AREA, 100:1100] != BACKGROUND).any(axis=2).all())
+    app.keys("1")
+    outside = np.ones((AREA, WIDTH), bool)
+    outside[236:436, 474:807] = False
+    app.looks(lambda pixels: ((pixels[:AREA] == BACKGROUND).all(axis=2) == outside).all())
 
 
 def test_one_pixel_edges_survive_zooming_out_and_do_not_shimmer(window, tmp_path):

@@ -25,16 +25,17 @@ class Painter:
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
         GL.glEnable(GL.GL_SCISSOR_TEST)
 
-    def begin(self, size: tuple[int, int], background: tuple[int, int, int]) -> None:
+    def begin(self, size: tuple[int, int]) -> None:
+        """Starts a frame. Nothing is cleared, so every pixel must be drawn."""
         if size != self._size:
             self._size = size
             GL.glViewport(0, 0, *size)
-        self.fill((0, 0, *size), background)
 
-    def fill(self, box: Box, colour: tuple[int, int, int]) -> None:
-        self._clip(box)
+    def fill(self, colour: tuple[int, int, int], *boxes: Box) -> None:
         GL.glClearColor(*(part / 255 for part in colour), 1)
-        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+        for box in boxes:
+            self._clip(box)
+            GL.glClear(GL.GL_COLOR_BUFFER_BIT)
 
     def shade(
         self,

@@ -9,6 +9,8 @@ from sobelgl.viewer.state import State
 BAR_HEIGHT, TIMELINE_HEIGHT = 48, 40  # at scale 1
 MAX_ZOOM = 128.0
 
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
 
 class Placement(NamedTuple):
     """The image on the screen, in framebuffer pixels."""
@@ -42,7 +44,7 @@ def placement(state: State) -> Placement:
     return Placement(zoom, floor(width / 2 - x * zoom + 0.5), floor(height / 2 - y * zoom + 0.5))
 
 
-def visible(state: State, bottom_up: bool) -> tuple[Region, tuple[int, int, int, int]] | None:
+def visible(state: State, bottom_up: bool) -> tuple[Region, Box] | None:
     """The region on the screen, pooled to one or two results a screen pixel, and its screen box."""
     (zoom, left, top), (columns, rows) = placement(state), state.image
     width, height = area(state)
@@ -57,6 +59,16 @@ def visible(state: State, bottom_up: bool) -> tuple[Region, tuple[int, int, int,
     x, across = _blocks((box[0] - left) / zoom, (box[2] - left) / zoom, step, columns)
     y, tall = _blocks(*((rows - down[1], rows - down[0]) if bottom_up else down), step, rows)
     return Region(x, y, across, tall, step), box
+
+
+def margins(state: State, box: Box) -> list[Box]:
+    """What a box leaves uncovered of the area."""
+    (left, top, right, bottom), (width, height) = box, area(state)
+    around = (
+        *((0, 0, width, top), (0, bottom, width, height)),
+        *((0, top, left, bottom), (right, top, width, bottom)),
+    )
+    return [side for side in around if side[0] < side[2] and side[1] < side[3]]
 
 
 def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from sobelgl.engines import Engine
-from sobelgl.gl.painter import Painter
+from sobelgl.gl.painter import Box, Painter
 from sobelgl.gl.window import Window
 from sobelgl.pipeline import Pipeline
 from sobelgl.settings import VIEWS
@@ -77,9 +77,10 @@ class Display:
         if min(state.window) <= 0:
             return
         due = time.perf_counter() >= self._status_due
-        self._painter.begin(state.window, BACKGROUND)
-        if scene.picture:
-            self._draw_picture(state, scene.picture, afresh=streaming, timed=due)
+        self._painter.begin(state.window)
+        box = scene.picture and self._draw_picture(state, scene.picture, streaming, timed=due)
+        # Where OpenGL is slow, clearing under the picture would cost as much as drawing it.
+        self._painter.fill(BACKGROUND, *camera.margins(state, box or (0, 0, 0, 0)))
         if due or not streaming or not self._status or state != self._status[0]:
             self._update_status(state, scene)
         if due:
@@ -97,11 +98,14 @@ class Display:
             parts += [f"{state.view} {state.measure}", f"strength {state.strength}", engine]
         self.window.set_title(" - ".join(["sobelgl", *parts]))
 
-    def _draw_picture(self, state: State, picture: Picture, afresh: bool, timed: bool) -> None:
+    def _draw_picture(
+        self, state: State, picture: Picture, afresh: bool, timed: bool
+    ) -> Box | None:
+        """Returns what it has covered."""
         started = time.perf_counter()
         shown = camera.visible(state, picture.bottom_up)
         if shown is None:
-            return
+            return None
         region, box = shown
         layers = [] if state.view == "image" else [state.edges]
         layers += [] if state.view == "edges" else [picture.image(state)]
@@ -139,3 +143,4 @@ class Display:
         elif timed and filtered:
             self.finish()
             self._frame_time = f"{(time.perf_counter() - started) * 1e3:.1f} ms"
+        return box

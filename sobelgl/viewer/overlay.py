@@ -59,15 +59,13 @@ class Overlay:
         thin = max(1, round(scale))
         if state.view == "split" and scene.picture:
             x, grip = round(state.divider * width), round(16 * scale)
-            painter.fill((x - thin, 0, x + thin, height), panels.ACCENT)
-            painter.fill(
-                (x - 4 * thin, height // 2 - grip, x + 4 * thin, height // 2 + grip), panels.ACCENT
-            )
+            handle = x - 4 * thin, height // 2 - grip, x + 4 * thin, height // 2 + grip
+            painter.fill(panels.ACCENT, (x - thin, 0, x + thin, height), handle)
         if state.frames > 1 and top > height:
             strip = panels.timeline((width, top - height), scale, scene.sharpness, state.frames)
             painter.panel("timeline", strip, 0, height)
             x = round((state.frame + 0.5) * width / state.frames)
-            painter.fill((x - thin, height, x + thin, top), panels.ACCENT)
+            painter.fill(panels.ACCENT, (x - thin, height, x + thin, top))
         painter.panel("bar", self._bar, 0, top)
         if state.help:
             panel = panels.help_panel((width, height), scale)
