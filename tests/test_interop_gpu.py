@@ -88,6 +88,7 @@ def test_forgetting_to_close_a_buffer_does_not_crash_the_exit(program, ending):
     assert app.finish() == (0, "")
 
 
+# Both faults are misaligned accesses, which poison the context without a page fault on the GPU.
 @pytest.mark.faults
 def test_a_kernel_fault_in_mid_frame_is_one_clear_error(start):
     app = start(
@@ -99,13 +100,13 @@ from sobelgl.cuda.launch import Launch
 call, calls = Launch.__call__, []
 def astray(self, source, *rest):
     calls.append(1)
-    call(self, source if len(calls) < 150 else 16, *rest)
+    call(self, source if len(calls) < 150 else source + 1, *rest)
 Launch.__call__ = astray
 sys.exit(main(["--backend", "cuda", "--frames", "1000"]))""",
     )
     status, stderr = app.finish()
     assert (status, stderr.count("\n")) == (2, 1), stderr
-    assert "CUDA_ERROR_ILLEGAL_ADDRESS (700)" in stderr
+    assert "CUDA_ERROR_MISALIGNED_ADDRESS (716)" in stderr
 
 
 @pytest.mark.faults
@@ -114,27 +115,33 @@ def test_the_programs_own_fault_reaches_it_as_an_error(program):
         import torch
         viewer, frame = sobelgl.Viewer(), torch.zeros((64, 64), device="cuda")
         viewer.show(frame), sobelgl.sobel(frame)
-        wild = cupy.RawKernel('extern "C" __global__ void wild() { *(int*)16 = 1; }', "wild")
-        wild((1,), (1,), ())
+        wild = cupy.RawKernel('extern "C" __global__ void wild(int* p) { *p = 1; }', "wild")
+        wild((1,), (1,), (np.uint64(frame.data_ptr() + 1),))
         try:
             while viewer.show(frame):
                 pass
         except sobelgl.SobelError as error:
-            print("(700)" in str(error), viewer.closed)
+            print("(716)" in str(error), viewer.closed)
     """)
     status, stderr = app.finish()
     assert (status, app.stdout, "PyCUDA" in stderr) == (0, "True True\n", False), stderr
 
 
+# The driver's pools take a while to fill, so a first round is not counted. A leak shows in both.
 GROWTH = """
-        import gc, psutil
+        import ctypes, gc, psutil
+        class Heap(ctypes.Structure):
+            _fields_ = [("sizes", ctypes.c_size_t * 10)]
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
         def used():
             gc.collect()
             cupy.cuda.Device().synchronize()
             free, total = cupy.cuda.runtime.memGetInfo()
-            return np.array([psutil.Process().memory_info().rss, total - free]) / 2**20
+            heap, resident = mallinfo().sizes, psutil.Process().memory_info().rss
+            return np.array([heap[4] + heap[7], resident, total - free]) / 2**20
         def growth(work, times):
-            for n in range(min(1000, times // 10)):
+            for n in range(min(20_000, times)):
                 work(n)
             before = used()
             for n in range(times):
@@ -175,9 +182,10 @@ ENDURANCE = {
 @pytest.mark.endurance
 @pytest.mark.parametrize("trial", ENDURANCE)
 def test_memory_does_not_grow(program, trial):
-    app = program(GROWTH + ENDURANCE[trial])
+    app = program(GROWTH + ENDURANCE[trial], PYTHONMALLOC="malloc")
     assert app.finish(600) == (0, "")
-    host, gpu = map(float, app.stdout.split())
-    print(f"{trial}: host {host:+.1f} MiB, GPU {gpu:+.1f} MiB")
-    assert host < 16
-    assert gpu < 16
+    heap, resident, gpu = map(float, app.stdout.split())
+    print(f"{trial}: heap {heap:+.2f} MiB, resident {resident:+.1f} MiB, GPU {gpu:+.1f} MiB")
+    assert heap < 2
+    assert resident < 16  # the driver maps and drops 4 MiB at a time
+    assert gpu < 4
