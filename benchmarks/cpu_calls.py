@@ -43,21 +43,26 @@ def opencv(shape: tuple[int, int], source: str, result: str, measure: str) -> Ca
     return run
 
 
-def row(shape: tuple[int, int], source: str, result: str, measure: str) -> Row:
+def row(
+    shape: tuple[int, int], source: str, result: str, measure: str, cached: bool = False
+) -> Row:
     first = picture(shape, source)
-    frames = [np.roll(first, n) for n in range(copies(first.nbytes))]
+    frames = [np.roll(first, n) for n in range(1 if cached else copies(first.nbytes))]
     out, peer = np.empty(shape, result), opencv(shape, source, result, measure)
     np.testing.assert_allclose(
         peer(first), sobel(first, 1, measure, out=out), 1e-6, measure == "l2"
     )
     ours, theirs = wall_times([lambda frame: sobel(frame, 1, measure, out=out), peer], frames)
-    return Row(f"{source} to {result}, {measure}", size(shape), ours, "OpenCV", theirs)
+    case = f"{source} to {result}, {measure}" + ", from the cache" * cached
+    return Row(case, size(shape), ours, "OpenCV", theirs)
 
 
 def rows() -> Iterator[Row]:
     cv2.setNumThreads(CORES)
     yield from (row(shape, "int16", "uint16", "l1") for shape in SHAPES)
     yield from (row(shape, *case) for case in OTHERS for shape in (SHAPES[0], SHAPES[2]))
+    for case in ("int16", "uint16", "l1"), OTHERS[2], OTHERS[4]:
+        yield row(SHAPES[0], *case, cached=True)
     first = picture(SHAPES[0], "float32")
     frames = [first.copy() for _ in range(copies(first.nbytes))]
     yield Row("float32, only copied", size(SHAPES[0]), wall_time(partial(np.copyto, first), frames))
