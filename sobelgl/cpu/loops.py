@@ -146,6 +146,9 @@ class _Loop:
             if not count:
                 columns = [(x - 1).at_least(0), x, (x + 1).at_most(self.width - 1)]
             near = [[(row + column).load(count) for column in columns] for row in rows]
+            if count and self.source.dtype == "float32" and not self.image:
+                # Each of these loads straddles two cache lines, and a shuffle is quicker.
+                near = [[left, left.midway(right), right] for left, _, right in near]
             take(x, near[1][1].to("float32") if self.image else edge(self.value, near), aligned)
 
         # Vectors cover `start` to `stop`. The frame's first and last columns are never in them.

@@ -67,6 +67,12 @@ class Value:
     def choose(self, yes: "Value", no: "Value | float") -> "Value":
         return Value(self.builder, self.builder.select(self.ir, yes.ir, yes.like(no).ir))
 
+    def midway(self, later: "Value") -> "Value":
+        """The samples one place on from these, given those two places on."""
+        picks = [*range(1, self.lanes), 2 * self.lanes - 2]
+        mask = ir.VectorType(TYPES["int32"], self.lanes)(picks)
+        return Value(self.builder, self.builder.shuffle_vector(self.ir, later.ir, mask))
+
     def like(self, other: "Value | float") -> "Value":
         """A constant or a single number, in every lane of this value's type."""
         builder, kind = self.builder, self.ir.type
