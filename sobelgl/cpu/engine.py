@@ -51,7 +51,8 @@ class CpuEngine:
         source, result, size = frame.ctypes.data, out.ctypes.data, frame.shape
         job = source, result, size[-1], size[-2], x, y, x + width, y + height, step
         rows = out.size // out.shape[-1]
-        threads = min(CORES, rows, rows * step * width // PIXELS_PER_THREAD)
+        work = rows * step * width * (2 if settings.value == "l2" else 1)  # roots are slow
+        threads = min(CORES, rows, work // PIXELS_PER_THREAD)
 
         def part(first: int, last: int) -> None:
             scratch = (np.empty(width, np.float64), np.empty(width, np.int32)) if step > 1 else ()
