@@ -88,7 +88,6 @@ def test_forgetting_to_close_a_buffer_does_not_crash_the_exit(program, ending):
     assert app.finish() == (0, "")
 
 
-# Both faults are misaligned accesses, which poison the context without a page fault on the GPU.
 @pytest.mark.faults
 def test_a_kernel_fault_in_mid_frame_is_one_clear_error(start):
     app = start(
@@ -109,6 +108,7 @@ sys.exit(main(["--backend", "cuda", "--frames", "1000"]))""",
     assert "CUDA_ERROR_MISALIGNED_ADDRESS (716)" in stderr
 
 
+# Even alone, this one can leave the GPU unable to draw windows: see docs/interop.md.
 @pytest.mark.faults
 def test_the_programs_own_fault_reaches_it_as_an_error(program):
     app = program("""
