@@ -9,11 +9,11 @@ MICROSECONDS = {"µs": 1, "ms": 1e3}
 SIZE = "8192x8192"
 # A title for each panel, and the cases whose rows it shows.
 PANELS = {
-    "Kernel, H200": (
+    "Kernel, H100": (
         "int16 to uint16, l1",
         ["device copy", "NPP (writes float32)", "the sample's texture kernel"],
     ),
-    "sobel(gpu_array), H200": ("int16 to uint16", ["CuPy ndimage", "PyTorch conv2d"]),
+    "sobel(gpu_array), H100": ("int16 to uint16", ["CuPy ndimage", "PyTorch conv2d"]),
     "Window frame, H100": ("cuda, edges", ["the sample's way"]),
     "sobel(numpy_array), 2 cores": ("int16 to uint16, l1", ["OpenCV"]),
 }
