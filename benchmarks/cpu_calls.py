@@ -61,8 +61,9 @@ def rows() -> Iterator[Row]:
     cv2.setNumThreads(CORES)
     yield from (row(shape, "int16", "uint16", "l1") for shape in SHAPES)
     yield from (row(shape, *case) for case in OTHERS for shape in (SHAPES[0], SHAPES[2]))
-    for case in ("int16", "uint16", "l1"), OTHERS[2], OTHERS[4]:
-        yield row(SHAPES[0], *case, cached=True)
+    yield row(SHAPES[0], "int16", "uint16", "l1", cached=True)
+    for measure in "l1", "l2":
+        yield row(SHAPES[0], "float32", "float32", measure, cached=True)
     first = picture(SHAPES[0], "float32")
     frames = [first.copy() for _ in range(copies(first.nbytes))]
     yield Row("float32, only copied", size(SHAPES[0]), wall_time(partial(np.copyto, first), frames))
