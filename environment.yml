@@ -9,4 +9,4 @@ dependencies:
   - pycuda>=2025.1.2
   - pip
   - pip:
-      - .[cuda12,fits]
+      - .[cuda12,fits,web]

@@ -102,11 +102,12 @@ def nuclei(size: int = 288) -> np.ndarray:
 
 
 def before_and_after(frame: np.ndarray) -> Image.Image:
-    """The frame, its plain edges, and its edges with automatic smoothing and threshold."""
+    """The frame, its plain edges, its edges with the automatic choices, and its outlines."""
     panels = {
         "image": frame - frame.min(),
         "edges": sobel(frame),
         "--smooth auto --threshold auto": sobel(frame, smooth="auto", threshold="auto"),
+        "--measure canny": sobel(frame, measure="canny"),
     }
     height, width = frame.shape
     sheet = Image.new("L", (len(panels) * (width + 6) - 6, height + 26), 255)

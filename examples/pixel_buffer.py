@@ -9,18 +9,27 @@ from itertools import count, islice
 import glfw
 import numpy as np
 import pycuda.autoprimaryctx  # noqa: F401
+import pycuda.driver as cuda
+from cuda.bindings import nvrtc
 from OpenGL import GL
-from pycuda.compiler import SourceModule
 
 from sobelgl import PixelBuffer
 
 WIDTH, HEIGHT = 800, 600
-ripples = SourceModule("""
-__global__ void ripples(uchar4* pixels, int width, float time) {
+KERNEL = b"""
+extern "C" __global__ void ripples(uchar4* pixels, int width, float time) {
   int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y;
   float wave = 0.5f + 0.5f * cosf(hypotf(x - 400, y - 300) / 8 - time);
   pixels[y * width + x] = make_uchar4(255 * wave, 100, 255 * (1 - wave), 255);
-}""").get_function("ripples")
+}"""
+
+_, program = nvrtc.nvrtcCreateProgram(KERNEL, b"ripples.cu", 0, [], [])
+architecture = b"-arch=sm_%d%d" % cuda.Context.get_device().compute_capability()
+if nvrtc.nvrtcCompileProgram(program, 1, [architecture])[0]:
+    sys.exit("the kernel did not compile; sobel_pbo.py shows how to print the log")
+code = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
+nvrtc.nvrtcGetCUBIN(program, code)
+ripples = cuda.module_from_buffer(code).get_function("ripples")
 
 glfw.init()
 window = glfw.create_window(WIDTH, HEIGHT, "ripples", None, None)

@@ -46,7 +46,7 @@ UNPACK, TEXTURE = GL.GL_PIXEL_UNPACK_BUFFER, GL.GL_TEXTURE_2D
 
 
 def check(call: Any, *arguments: Any) -> Any:
-    """The bindings return a status first, and raise nothing. Check every call, on every frame."""
+    """Make a call, and raise if it fails. The bindings themselves only return a status."""
     status, *results = call(*arguments)
     if status:
         raise RuntimeError(f"{call.__name__} failed with {status.name}")
@@ -54,6 +54,7 @@ def check(call: Any, *arguments: Any) -> Any:
 
 
 def load(path: Path) -> np.ndarray:
+    """Read a grey 16-bit image as signed samples."""
     image = iio.imread(path)
     if image.ndim != 2 or image.dtype.name not in ("int16", "uint16"):
         sys.exit(f"{path}: this demo takes one grey frame of 16 bits; sobelgl itself takes others")
@@ -62,6 +63,7 @@ def load(path: Path) -> np.ndarray:
 
 
 def compile_kernel(device: cuda.Device) -> cuda.Function:
+    """Compile the kernel for this device with NVRTC."""
     program = check(nvrtc.nvrtcCreateProgram, KERNEL, b"sobel.cu", 0, [], [])
     (failed,) = nvrtc.nvrtcCompileProgram(
         program, 1, [b"-arch=sm_%d%d" % device.compute_capability()]
@@ -77,12 +79,13 @@ def compile_kernel(device: cuda.Device) -> cuda.Function:
 
 
 def open_window(width: int, height: int) -> Any:
-    """With its OpenGL context current, and a texture for the edges ready to be drawn."""
+    """Open a window with its OpenGL context current, and a texture ready to be drawn."""
     glfw.window_hint(glfw.CONTEXT_VERSION_MAJOR, 3)
     glfw.window_hint(glfw.CONTEXT_VERSION_MINOR, 3)
     glfw.window_hint(glfw.OPENGL_PROFILE, glfw.OPENGL_CORE_PROFILE)
     zoom = min(1, 1600 / width, 900 / height)
-    window = glfw.create_window(round(zoom * width), round(zoom * height), "Sobel", None, None)
+    size = max(1, round(zoom * width)), max(1, round(zoom * height))
+    window = glfw.create_window(*size, "Sobel", None, None)
     glfw.make_context_current(window)
     glfw.swap_interval(1)
     GL.glBindVertexArray(GL.glGenVertexArrays(1))
@@ -91,12 +94,14 @@ def open_window(width: int, height: int) -> Any:
     GL.glBindTexture(TEXTURE, GL.glGenTextures(1))
     GL.glTexImage2D(TEXTURE, 0, GL.GL_R16, width, height, 0, GL.GL_RED, GL.GL_UNSIGNED_SHORT, None)
     GL.glTexParameteri(TEXTURE, GL.GL_TEXTURE_MIN_FILTER, GL.GL_LINEAR)  # the default needs mipmaps
+    for axis in GL.GL_TEXTURE_WRAP_S, GL.GL_TEXTURE_WRAP_T:  # or opposite borders blend
+        GL.glTexParameteri(TEXTURE, axis, GL.GL_CLAMP_TO_EDGE)
     GL.glPixelStorei(GL.GL_UNPACK_ALIGNMENT, 2)  # the default of 4 shears an odd width
     return window
 
 
 def main(image: np.ndarray, teardown: ExitStack) -> None:
-    """Each thing made is handed to `teardown`, which undoes them in reverse, after errors too."""
+    """Run the demo. `teardown` undoes each step in reverse order, after an error too."""
     (height, width), strength = image.shape, 1.0
     glfw.ERROR_REPORTING = "raise"  # by default it only warns
     glfw.init()

@@ -1,21 +1,7 @@
-// Copies frames of any strides and sample type into any other: how the arrays that the filter
-// cannot take as they are get in and out. The host defines FROM, TO, and COLOUR as 1 to take luma.
-#include "samples.cuh"
-
-using From = FROM;
-using To = TO;
-
-// Strides count bytes.
-struct Copy {
-  const char* source;
-  char* result;
-  long long source_strides[3], result_strides[3];  // frame, row, column
-  long long channel_stride;
-  double nodata;  // samples of this value become missing
-  int width, height;
-  unsigned tiles_across;
-};
-static_assert(LAYOUT, "Copy differs from the host's, in engines/cuda/arguments.py");
+// Copies frames of any strides and sample type into any other, for arrays that the filter cannot
+// read or write directly. Colour becomes four planes: luma, red, green and blue.
+// Nodata becomes NaN.
+#include "copy.cuh"
 
 // As `luma` in core/samples.py.
 template <typename T>
@@ -29,27 +15,30 @@ __device__ To luma(T red, T green, T blue) {
   }
 }
 
-__device__ To converted(const Copy& copy, const char* place) {
-  const auto channel = [&](int c) { return *(const From*)(place + c * copy.channel_stride); };
+__device__ To converted(const Copy& copy, int x, int plane) {
   bool absent = IS_FLOAT<To>;
-  for (int c = 0; c < (COLOUR ? 3 : 1); c++) absent &= To(channel(c)) == To(copy.nodata);
-  return absent   ? To(missing())
-         : COLOUR ? luma(channel(0), channel(1), channel(2))
-                  : To(channel(0));
+  for (int c = 0; c < (COLOUR ? 3 : 1); c++) absent &= copy.is_nodata(copy.sample(x, c));
+  if (absent) return To(missing());
+  if constexpr (COLOUR) {
+    // A channel alone is scaled as the luma of a grey would be.
+    const auto channel = [&](int c) { return copy.sample(x, plane ? plane - 1 : c); };
+    return luma(channel(0), channel(1), channel(2));
+  } else if constexpr (sizeof(From) == 8 && !IS_FLOAT<From>) {
+    return To(copy.sample(x) - copy.level);
+  } else {
+    return To(copy.sample(x));
+  }
 }
 
-// A block of 32 x 8 threads copies 128 x 8 samples: squarish, so a transposed view reads well.
 extern "C" __global__ void run(const Copy copy) {
-  const int left = blockIdx.x % copy.tiles_across * 128 + threadIdx.x % 32;
-  const int y = blockIdx.x / copy.tiles_across * 8 + threadIdx.x / 32;
-  if (y >= copy.height) return;
-  const long long *in = copy.source_strides, *out = copy.result_strides;
-  const char* from = copy.source + blockIdx.y * in[0] + y * in[1];
-  char* to = copy.result + blockIdx.y * out[0] + y * out[1];
-
-  To values[4];
+  if (copy.y() >= copy.height) return;
+  const long long* by = copy.result_strides;
+  char* row = copy.result + blockIdx.y * by[0] + copy.y() * by[1];
+  constexpr int PLANES = COLOUR ? 4 : 1;
+  To values[4][PLANES];
   for (int i = 0; i < 4; i++)
-    values[i] = converted(copy, from + min(left + 32 * i, copy.width - 1) * in[2]);
-  for (int i = 0; i < 4 && left + 32 * i < copy.width; i++)
-    *(To*)(to + (left + 32 * i) * out[2]) = values[i];
+    for (int p = 0; p < PLANES; p++) values[i][p] = converted(copy, copy.left() + 32 * i, p);
+  for (int i = 0; i < 4 && copy.left() + 32 * i < copy.width; i++)
+    for (int p = 0; p < PLANES; p++)
+      *(To*)(row + p * copy.plane_stride + (copy.left() + 32 * i) * by[2]) = values[i][p];
 }

@@ -1,6 +1,7 @@
-// The image itself, scaled: the counterpart of the sample's SobelCopyImage.
+// The image itself, scaled: the counterpart of the sample's SobelCopyImage. It also draws edges
+// that another kernel has computed for the whole frame.
 #include "pool.cuh"
 
-extern "C" __global__ void run(const Job job) {
-  each_pixel(job, [&](int x, int y) { return Real(job.sample(x, y)); });
+extern "C" __global__ void run(const Arguments args) {
+  each_pixel(args, [&](int x, int y) { return Real(args.sample(x, y)); });
 }

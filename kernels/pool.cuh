@@ -2,10 +2,9 @@
 #pragma once
 #include "pixel.cuh"
 
-// The strongest edge in a block, so that a one-pixel line survives any zoom. Of gx or gy it keeps
-// the sign, and of two as strong, the positive.
+// The strongest edge in a block, so that a one-pixel line survives any zoom. A signed value keeps
+// its sign, and in a tie the positive one wins.
 struct Peak {
-  static constexpr bool SIGNED = VALUE == X || VALUE == Y;
   float peak;
   static __device__ Peak none() { return {missing()}; }
   __device__ void add(float value) {
@@ -15,7 +14,7 @@ struct Peak {
   __device__ void add(Peak other) { add(other.peak); }
   __device__ float value() const { return peak; }
 
-  // As an integer that sorts in the same order, for atomicMax. Of no value it is 0.
+  // As an integer that sorts in the same order, for atomicMax. A missing value is 0.
   __device__ unsigned rank() const {
     return peak == peak ? 2 * __float_as_uint(peak) + 1 + (peak >= 0) : 0;
   }
@@ -47,12 +46,12 @@ struct Columns {
 // A thread block makes a run of results in one row. `down(x, top, bottom, columns)` pools each
 // of SPAN columns from x over those rows; the columns are then pooled from left to right.
 template <typename Down>
-__device__ void pool(const Job& job, Down down) {
+__device__ void pool(const Arguments& args, Down down) {
   __shared__ Columns columns;
-  const int cells = max(1, SPAN / job.step);
-  const int2 tile = job.tile(cells * job.step, job.step);
-  const int right = min(tile.x + cells * job.step, job.right);
-  const int bottom = min(tile.y + job.step, job.bottom);
+  const int cells = max(1, SPAN / args.step);
+  const int2 tile = args.tile(cells * args.step, args.step);
+  const int right = min(tile.x + cells * args.step, args.right);
+  const int bottom = min(tile.y + args.step, args.bottom);
 
   // More than one pass is needed only for a single block wider than SPAN.
   Cell pooled;
@@ -60,11 +59,11 @@ __device__ void pool(const Job& job, Down down) {
     down(x, tile.y, bottom, columns);
     __syncthreads();
     for (int cell = threadIdx.x; cell < cells; cell += THREADS) {
-      const int from = cell * job.step, to = min(min(from + job.step, SPAN), right - x);
+      const int from = cell * args.step, to = min(min(from + args.step, SPAN), right - x);
       if (x == tile.x) pooled = Cell::none();
       for (int column = from; column < to; column++) pooled.add(columns[column]);
       if (from < to && x + SPAN >= right)
-        store(job, (tile.x - job.left) / job.step + cell, (tile.y - job.top) / job.step,
+        store(args, (tile.x - args.left) / args.step + cell, (tile.y - args.top) / args.step,
               pooled.value());
     }
     __syncthreads();
@@ -74,17 +73,17 @@ __device__ void pool(const Job& job, Down down) {
 // The simplest way to run a function of (x, y) over the region. As in NVIDIA's sample, a
 // thread block walks along one row; pooled, a thread walks down one column.
 template <typename Pixel>
-__device__ void each_pixel(const Job& job, Pixel pixel) {
+__device__ void each_pixel(const Arguments& args, Pixel pixel) {
   if constexpr (POOLED) {
-    pool(job, [&](int x, int top, int bottom, Columns& columns) {
+    pool(args, [&](int x, int top, int bottom, Columns& columns) {
       Cell column = Cell::none();
 #pragma unroll 4
       for (int y = top; y < bottom; y++) column.add(pixel(x + threadIdx.x, y));
       columns[threadIdx.x] = column;
     });
   } else {
-    const int2 tile = job.tile(SPAN, 1);
-    for (int x = tile.x + threadIdx.x; x < min(tile.x + SPAN, job.right); x += THREADS)
-      store(job, x - job.left, tile.y - job.top, pixel(x, tile.y));
+    const int2 tile = args.tile(SPAN, 1);
+    for (int x = tile.x + threadIdx.x; x < min(tile.x + SPAN, args.right); x += THREADS)
+      store(args, x - args.left, tile.y - args.top, pixel(x, tile.y));
   }
 }

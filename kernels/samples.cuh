@@ -1,4 +1,4 @@
-// The sample types that C++ lacks, and what the kernels ask of a type.
+// The sample types that C++ lacks, and other small things that the kernels share.
 #pragma once
 
 struct float16 {
@@ -27,6 +27,30 @@ template <> constexpr bool IS_FLOAT<double> = true;
 
 // One bit pattern for every NaN, and the one that NumPy uses.
 __device__ inline float missing() { return __int_as_float(0x7fc00000); }
+
+// Maps an index into an axis that is mirrored at its ends, as SciPy's "reflect" is: -1 becomes 0.
+__device__ inline unsigned mirrored(int index, int length) {
+  unsigned place = index < 0 ? ~index : index;
+  if (place >= 2u * length) place %= 2u * length;
+  return min(place, 2u * length - 1 - place);
+}
+
+constexpr unsigned WARP = 0xffffffff;
+
+// Sets values[n] to load(mirrored(first + n, length)). The whole warp must call it, with one `first`.
+template <int COUNT, typename T, typename Load>
+__device__ void load_mirrored(T (&values)[COUNT], int first, int length, Load load) {
+  if (first >= 0 && first + COUNT <= length) {
+#pragma unroll
+    for (int n = 0; n < COUNT; n++) values[n] = load(first + n);
+    return;
+  }
+  // Each lane works out every 32nd index. All of them at once would not fit in the registers.
+  unsigned indices[(COUNT + 31) / 32];
+  for (int n = 0; n < COUNT; n += 32) indices[n / 32] = mirrored(first + n + threadIdx.x % 32, length);
+#pragma unroll
+  for (int n = 0; n < COUNT; n++) values[n] = load(__shfl_sync(WARP, indices[n / 32], n % 32));
+}
 
 // The host lists, in LAYOUT, where it puts each field of a kernel's argument.
 #define FIELD(type, name, place) __INTADDR__(&((type*)0)->name) == place

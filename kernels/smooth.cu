@@ -2,57 +2,34 @@
 //
 // A thread smooths one column of the tile downward, in registers. A warp then smooths whole rows
 // of it, in place. Last, a thread takes the edges of one column.
+#include "gaussian.cuh"
 #include "pool.cuh"
 
 // Four values are one 16-byte access, so the margin on each side is rounded up to four.
 constexpr int MARGIN = (RADIUS + 3) / 4 * 4, INNER = THREADS - 2 * MARGIN;
 static_assert(SPAN <= INNER - 2, "the tile has no room for the border of its edges");
 
-constexpr int BLOCKS = RADIUS <= 8 ? 4 : RADIUS <= 24 ? 2 : 1;  // at once, which rations registers
+constexpr int BLOCKS = RADIUS <= 8 ? 4 : RADIUS <= 24 ? 2 : 1;  // per multiprocessor
+
+using Computed = Either<VALUE == SMOOTHED, Real, float>;
 
 struct alignas(16) Four { Real at[4]; };
 struct alignas(16) Plane { Real at[ROWS + 2][THREADS]; };
 
-// Counted in bytes, the address takes one instruction.
-template <typename T>
-__device__ T& below(T* first, unsigned rows, unsigned pitch) {
-  return *(T*)((char*)first + size_t(rows) * unsigned(pitch * sizeof(T)));
-}
-
-// The reference fuses these in float32 and not in float64.
-__device__ inline float times(float weight, float value) { return __fmul_rn(weight, value); }
-__device__ inline double times(double weight, double value) { return __dmul_rn(weight, value); }
-__device__ inline float plus(float sum, float weight, float value) {
-  return fmaf(weight, value, sum);
-}
-__device__ inline double plus(double sum, double weight, double value) {
-  return sum + times(weight, value);
-}
-
-// The weighted sum around `centre`, from the outside in.
-__device__ inline Real gaussian(const Job& job, const Real* centre) {
-  Real sum = times(job.weights[RADIUS], centre[-RADIUS] + centre[RADIUS]);
-#pragma unroll
-  for (int far = RADIUS - 1; far > 0; far--)
-    sum = plus(sum, job.weights[far], centre[-far] + centre[far]);
-  return plus(sum, job.weights[0], *centre);
-}
-
 // Smooths take(sample) around the tile at (x, y). Pixel (x - 1, y - 1) ends up at [0][MARGIN].
 // Returns whether any of this thread's sums is not a number.
 template <typename Take>
-__device__ bool smooth(const Job& job, int x, int y, Plane& plane, Take take) {
-  constexpr int DEPTH = ROWS + 2 + 2 * RADIUS;
-  const Source* column = job.source_row(0) + job.column(x - 1 - MARGIN + int(threadIdx.x));
-  Real values[DEPTH];
-#pragma unroll
-  for (int r = 0; r < DEPTH; r++)
-    values[r] = take(Real(below(column, job.row(y - 1 - RADIUS + r), job.source_pitch)));
-  bool spoilt = false;
+__device__ bool smooth(const Arguments& args, int x, int y, Plane& plane, Take take) {
+  const Source* column = args.source_row(0) + mirrored(x - 1 - MARGIN + threadIdx.x, args.width);
+  Real values[ROWS + 2 + 2 * RADIUS];
+  load_mirrored(values, y - 1 - RADIUS, args.height, [&](unsigned row) {
+    return take(Real(args.widened(below(column, row, args.source_pitch))));
+  });
+  bool has_nan = false;
 #pragma unroll
   for (int r = 0; r < ROWS + 2; r++) {
-    const Real sum = plane.at[r][threadIdx.x] = gaussian(job, values + RADIUS + r);
-    spoilt |= sum != sum;
+    const Real sum = plane.at[r][threadIdx.x] = gaussian(args.weights[1], values + RADIUS + r);
+    has_nan |= sum != sum;
   }
   __syncthreads();
 
@@ -70,7 +47,7 @@ __device__ bool smooth(const Job& job, int x, int y, Plane& plane, Take take) {
         for (int j = 0; j < 4; j++) near[4 * i + j] = four.at[j];
       }
 #pragma unroll
-      for (int i = 0; i < 4; i++) smoothed[part].at[i] = gaussian(job, near + MARGIN + i);
+      for (int i = 0; i < 4; i++) smoothed[part].at[i] = gaussian(args.weights[0], near + MARGIN + i);
     }
     __syncwarp();
 #pragma unroll
@@ -78,60 +55,66 @@ __device__ bool smooth(const Job& job, int x, int y, Plane& plane, Take take) {
       if (const int first = 32 * part + threadIdx.x % 32; first < INNER / 4)
         row[first + MARGIN / 4] = smoothed[part];
   }
-  return spoilt;
+  return has_nan;
 }
 
 // The same with missing samples left out, and the weights of the rest renormalised.
-__device__ void smooth_around_holes(const Job& job, int x, int y, Plane& plane) {
+__device__ void smooth_around_holes(const Arguments& args, int x, int y, Plane& plane) {
   __shared__ Plane present;
 #pragma unroll 1
   for (int pass = 0; pass < 2; pass++)
-    smooth(job, x, y, pass ? present : plane, [=](Real v) { return v != v ? 0 : pass ? 1 : v; });
+    smooth(args, x, y, pass ? present : plane, [=](Real v) { return v != v ? 0 : pass ? 1 : v; });
   __syncthreads();
   for (int r = 0; r < ROWS + 2; r++) {
-    const Sample own = job.sample(x - 1 - MARGIN + int(threadIdx.x), y - 1 + r);
+    const Sample own = args.sample(x - 1 - MARGIN + int(threadIdx.x), y - 1 + r);
     Real& value = plane.at[r][threadIdx.x];
     value = own != own ? Real(missing()) : value / present.at[r][threadIdx.x];
   }
   __syncthreads();
 }
 
-// Hands take(row, value) the edges of this thread's column, if it lies before `right`.
+// Passes to take(row, value) the values of this thread's column, if it lies before `right`.
 template <typename Take>
-__device__ void filter_tile(const Job& job, int x, int y, int right, int bottom, Take take) {
+__device__ void filter_tile(const Arguments& args, int x, int y, int right, int bottom, Take take) {
   __shared__ Plane plane;
-  const bool spoilt = smooth(job, x, y, plane, [](Real sample) { return sample; });
+  const bool has_nan = smooth(args, x, y, plane, [](Real sample) { return sample; });
   if constexpr (!HOLES) __syncthreads();
-  else if (__syncthreads_or(spoilt)) smooth_around_holes(job, x, y, plane);
+  else if (__syncthreads_or(has_nan)) smooth_around_holes(args, x, y, plane);
 
-  // It is the smoothed frame whose edge is replicated.
+  // The Sobel filter replicates the border of the smoothed frame.
   const int own = x + threadIdx.x, rows = min(ROWS, bottom - y);
   if (threadIdx.x >= SPAN || own >= right) return;
   const Real* centre = &plane.at[0][MARGIN + 1 + threadIdx.x];
-  const Real *before = centre - (own > 0), *after = centre + (own + 1 < job.width);
+  if constexpr (VALUE == SMOOTHED) {
+#pragma unroll
+    for (int r = 0; r < ROWS; r++)
+      if (r < rows) take(r, centre[(r + 1) * THREADS]);
+    return;
+  }
+  const Real *before = centre - (own > 0), *after = centre + (own + 1 < args.width);
   Real lines[ROWS + 2][3];
   const auto walk = [&](bool inner) {
 #pragma unroll
     for (int r = 0; r < ROWS + 2; r++) {
-      const int at = (inner ? r : int(job.row(y - 1 + r)) - (y - 1)) * THREADS;
+      const int at = (inner ? r : int(args.row(y - 1 + r)) - (y - 1)) * THREADS;
       lines[r][0] = before[at], lines[r][1] = centre[at], lines[r][2] = after[at];
       if (r >= 2 && (inner || r - 2 < rows))
         take(r - 2, edge(lines[r - 2], lines[r - 1], lines[r]));
     }
   };
   // Two calls make two copies, and the one for tiles clear of top and bottom has no tests.
-  if (y > 0 && y + ROWS < job.height && rows == ROWS) walk(true);
+  if (y > 0 && y + ROWS < args.height && rows == ROWS) walk(true);
   else walk(false);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) run(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) run(const Arguments args) {
   if constexpr (POOLED) {
     // A block makes a rectangle of results.
     __shared__ unsigned peaks[SPAN / 2 * (ROWS / 2)];
-    const int step = job.step, across = max(1, SPAN / step), down = max(1, ROWS / step);
-    const int2 tile = job.tile(across * step, down * step);
-    const int right = min(tile.x + across * step, job.right);
-    const int bottom = min(tile.y + down * step, job.bottom);
+    const int step = args.step, across = max(1, SPAN / step), down = max(1, ROWS / step);
+    const int2 tile = args.tile(across * step, down * step);
+    const int right = min(tile.x + across * step, args.right);
+    const int bottom = min(tile.y + down * step, args.bottom);
     for (int cell = threadIdx.x; cell < across * down; cell += THREADS) peaks[cell] = 0;
 
     // More than one pass is needed only for a single block larger than the tile.
@@ -139,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) run(const Job job)
       for (int x = tile.x; x < right; x += SPAN) {
         int cell = across > 1 ? threadIdx.x / step : 0, left = step, rows = min(ROWS, bottom - y);
         Peak peak = Peak::none();
-        filter_tile(job, x, y, right, bottom, [&](int r, float value) {
+        filter_tile(args, x, y, right, bottom, [&](int r, float value) {
           peak.add(value);
           if (--left > 0 && r + 1 < rows) return;
           atomicMax(&peaks[cell], peak.rank());
@@ -150,13 +133,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) run(const Job job)
     for (int cell = threadIdx.x; cell < across * down; cell += THREADS) {
       const int x = tile.x + cell % across * step, y = tile.y + cell / across * step;
       if (x < right && y < bottom)
-        store(job, (x - job.left) / step, (y - job.top) / step, Peak::of_rank(peaks[cell]).value());
+        store(args, (x - args.left) / step, (y - args.top) / step, Peak::of_rank(peaks[cell]).value());
     }
   } else {
-    const int2 tile = job.tile(SPAN, ROWS);
-    Result* first = job.result_row(tile.y - job.top) + (tile.x - job.left + threadIdx.x);
-    filter_tile(job, tile.x, tile.y, job.right, job.bottom, [&](int r, float value) {
-      below(first, r, job.result_pitch) = as_result(result_bits(job, value));
+    const int2 tile = args.tile(SPAN, ROWS);
+    Result* first = args.result_row(tile.y - args.top) + (tile.x - args.left + threadIdx.x);
+    filter_tile(args, tile.x, tile.y, args.right, args.bottom, [&](int r, Computed value) {
+      below(first, r, args.result_pitch) =
+          VALUE == SMOOTHED ? Result(value) : as_result(result_bits(args, value));
     });
   }
 }

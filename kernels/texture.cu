@@ -2,8 +2,8 @@
 // The texture's clamp mode replicates the border.
 #include "pool.cuh"
 
-extern "C" __global__ void run(const Job job) {
-  each_pixel(job, [&](int x, int y) {
-    return edge_at(x, y, [&](int x, int y) { return tex2D<Source>(job.texture, x, y); });
+extern "C" __global__ void run(const Arguments args) {
+  each_pixel(args, [&](int x, int y) {
+    return edge_at(x, y, [&](int x, int y) { return tex2D<Source>(args.texture, x, y); });
   });
 }

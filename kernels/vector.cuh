@@ -2,8 +2,6 @@
 #pragma once
 #include "samples.cuh"
 
-constexpr unsigned WARP = 0xffffffff;
-
 template <typename T, int N>
 struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector {
   static constexpr int WORDS = N * sizeof(T) / 4;

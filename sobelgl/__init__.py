@@ -7,14 +7,19 @@ from sobelgl.core.errors import SobelError
 
 if TYPE_CHECKING:
     from sobelgl.interop.pixel_buffer import PixelBuffer
-    from sobelgl.library import sobel
+    from sobelgl.library import choose, sobel
     from sobelgl.viewer.live import Viewer
 
-__version__ = "0.2.0"
-__all__ = ["PixelBuffer", "SobelError", "Viewer", "sobel"]
+__version__ = "0.3.0"
+__all__ = ["PixelBuffer", "SobelError", "Viewer", "choose", "sobel"]
 
 # Each name is imported on first use, so that `import sobelgl` loads no OpenGL, CUDA or LLVM.
-_HOMES = {"PixelBuffer": "interop.pixel_buffer", "Viewer": "viewer.live", "sobel": "library"}
+_HOMES = {
+    "PixelBuffer": "interop.pixel_buffer",
+    "Viewer": "viewer.live",
+    "choose": "library",
+    "sobel": "library",
+}
 
 
 def __getattr__(name: str) -> Any:

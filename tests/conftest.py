@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from screen import App, virtual_screen
 
-from sobelgl.cli.main import main
+from sobelgl.cli.main import ENDINGS, main
 from sobelgl.engines import open_engine
 
 settings.register_profile(
@@ -79,7 +79,8 @@ def window(start, backend):
 def command(tmp_path, monkeypatch, capsys):
     """Runs the command in this process and an empty folder. Returns (status, stdout, stderr)."""
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
+    # After a signal, the command ignores any more until its process ends.
+    handlers = {n: signal.getsignal(getattr(signal, n)) for n in ENDINGS if hasattr(signal, n)}
 
     def run(*arguments):
         try:
@@ -89,6 +90,7 @@ def command(tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     yield run
-    signal.signal(signal.SIGTERM, handler)
+    for name, handler in handlers.items():
+        signal.signal(getattr(signal, name), handler)
     logging.getLogger("sobelgl").handlers.clear()
     logging.getLogger("sobelgl").setLevel(logging.NOTSET)

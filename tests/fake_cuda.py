@@ -1,6 +1,7 @@
 """A strict stand-in for the CUDA driver, over real OpenGL. It checks order and computes nothing.
 
-Anything that a real driver would reject, or might crash on, goes into `faults`.
+Anything that a real driver would reject, or might crash on, goes into `faults`. So does anything
+that would break a CUDA graph which another thread is capturing, while `capturing` is set.
 """
 
 import ctypes
@@ -15,10 +16,19 @@ from OpenGL.raw.GL.VERSION import GL_1_1
 from sobelgl.engines.cuda import compile, driver, launch
 
 Status = real.CUresult
-STACK_CALLS = "cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent"  # which outlast a fault
+RELAXED = real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+PRIMARY = 7  # the context's handle
+# These only change a thread's state, and still work after a fault.
+STACK_CALLS = [f"cuCtx{verb}Current" for verb in ("Get", "Set", "Push", "Pop")]
+STACK_CALLS += "cuThreadExchangeStreamCaptureMode", "cuStreamIsCapturing"
+UNSAFE_IN_CAPTURE = "cuStreamSynchronize", "cuEventSynchronize", "cuMemAlloc", "free"
 
 
 class Error(Exception):
+    pass
+
+
+class OutOfMemory(Error):
     pass
 
 
@@ -47,13 +57,13 @@ class FakeCuda:
         self.retained, self.threads, self.events = 0, {}, {}
         self.registered, self.mapped, self.memory = {}, {}, {}
         self.detach_pushes = True  # as PyCUDA's does
+        self.capturing, self.orders, self.launches = False, [], []
         self._numbers = count(1)
-        bindings = SimpleNamespace(
+        self.bindings = bindings = SimpleNamespace(
             **{name: getattr(real, name) for name in dir(real) if name.startswith("CU")},
             **{name: self._bound(name) for name in dir(self) if name.startswith("cu")},
         )
-        bindings.cuGetErrorString = lambda status: (0, status.name.encode())
-        pycuda = self._pycuda()
+        self.pycuda = pycuda = self._pycuda()
         monkeypatch.setattr(driver, "bindings", lambda: bindings)
         monkeypatch.setattr(driver, "pycuda", lambda: pycuda)
         monkeypatch.setattr(launch, "cubin", lambda *_: b"")
@@ -66,15 +76,15 @@ class FakeCuda:
             "glFinish",
         ):
             module = GL_1_1 if "Sub" in name else GL
-            monkeypatch.setattr(module, name, self._watched(name, getattr(module, name)))
+            monkeypatch.setattr(module, name, self.watched(name, getattr(module, name)))
 
     @property
     def thread(self):
-        new = SimpleNamespace(stack=0, pushed=[], unfinished=False)
+        new = SimpleNamespace(stack=[], pushed=[], unfinished=False, mode=0)
         return self.threads.setdefault(threading.current_thread(), new)
 
     def left_over(self):
-        stacks = [thread.stack or thread.pushed for thread in self.threads.values()]
+        stacks = [thread.stack or thread.pushed or thread.mode for thread in self.threads.values()]
         held = self.retained, *stacks, self.registered, self.mapped, self.events
         return [thing for thing in held if thing]
 
@@ -84,6 +94,10 @@ class FakeCuda:
 
     def _note(self, name):
         self.calls.append(name)
+        unsafe = name in UNSAFE_IN_CAPTURE and self.thread.mode != RELAXED
+        self.require(
+            not (self.capturing and (unsafe or name == "cuCtxSynchronize")), f"{name} in capture"
+        )
         return self.failing.get(len(self.calls) - 1) or self.failing.get(name)
 
     def _bound(self, name):
@@ -97,7 +111,7 @@ class FakeCuda:
 
         return call
 
-    def _watched(self, name, function):
+    def watched(self, name, function):
         def call(*args):
             self.calls.append(name)
             self.require(not self.mapped, f"{name} while mapped")
@@ -116,18 +130,27 @@ class FakeCuda:
         return (13000,)
 
     def cuCtxGetCurrent(self):
-        return (7 if self.stack else 0,)
+        return (self.stack[-1] if self.stack else 0,)
 
     def cuCtxGetDevice(self):
         return (0,)
 
     def cuCtxPopCurrent(self):
         self.require(self.stack, "popped an empty stack")
-        self.stack -= 1
-        return (7,)
+        return (self.stack.pop(),)
 
     def cuCtxPushCurrent(self, context):
-        self.stack += 1
+        self.stack.append(context)
+
+    def cuCtxSetCurrent(self, context):
+        self.stack[-1:] = [context] if context else []
+
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        old, self.thread.mode = self.thread.mode, mode
+        return (old,)
+
+    def cuStreamIsCapturing(self, stream):
+        return (stream == self.capturing,)
 
     def cuModuleLoadData(self, code):
         self.require(self.stack, "loaded a module with no context")
@@ -146,6 +169,7 @@ class FakeCuda:
         streams = [on for pointer, on in self.mapped.values() if result >> 32 == pointer >> 32]
         self.require(self.stack and source >> 32 << 32 in self.memory, "read freed memory")
         self.require(streams == [stream] or result in self.memory, "wrote unmapped")
+        self.launches.append(stream)
         self.unfinished = True
 
     def cuCtxSynchronize(self):
@@ -156,7 +180,7 @@ class FakeCuda:
 
     def cuEventCreate(self, flags):
         event = next(self._numbers)
-        self.events[event] = None
+        self.events[event] = 0
         return (event,)
 
     def cuEventRecord(self, event, stream):
@@ -164,10 +188,11 @@ class FakeCuda:
         self.events[event] = stream
 
     def cuEventSynchronize(self, event):
-        self.require(self.events.get(event), "waited for an event that was never recorded")
+        self.require(event in self.events, "waited for a lost event")
 
     def cuStreamWaitEvent(self, stream, event, flags):
-        self.cuEventSynchronize(event)
+        self.require(self.events.get(event), "waited for an event that was never recorded")
+        self.orders.append((self.events[event], stream, len(self.launches)))
 
     def cuEventDestroy(self, event):
         del self.events[event]
@@ -181,6 +206,9 @@ class FakeCuda:
     def cuMemcpyDtoHAsync(self, host, device, size, stream):
         self.require(self.memory[device] >= size, "copied past an allocation")
         ctypes.memset(host, 1, size)
+
+    def cuMemcpyDtoDAsync(self, target, source, size, stream):
+        self.require(min(self.memory[target], self.memory[source]) >= size, "copied too much")
 
     def cuGraphicsGLRegisterBuffer(self, name, flags):
         self.require(self.stack and buffer_size(name), "registered with no context or no storage")
@@ -211,31 +239,41 @@ class FakeCuda:
         def checked(name, action=lambda *_: None):
             def call(*args):
                 if status := self._note(name):
-                    raise Error(f"{name} failed: {status.name}")
+                    raise (OutOfMemory if status == 2 else Error)(
+                        f"{name} failed with {status.name}"
+                    )
                 self.require(self.pushed or name == "retain", f"{name} with no context")
                 return action(*args)
 
             return call
 
+        # PyCUDA keeps its own stack, and only the top of that on the driver's.
+        def switch(change):
+            if self.pushed:
+                self.stack.pop()
+            change()
+            if self.pushed:
+                self.stack.append(self.pushed[-1].handle)
+
+        def context(handle):
+            made = SimpleNamespace(handle=handle, detach=detach)
+            made.push = lambda: switch(lambda: self.pushed.append(made))
+            return made
+
         def retain():
             self.retained += 1
-            context = SimpleNamespace(handle=7, detach=detach)
-            context.push = lambda: move(self.pushed.append, context, 1)
-            return context
-
-        def move(change, what, by):
-            change(what)
-            self.stack += by
+            return context(PRIMARY)
 
         def detach():
             self.calls.append("detach")
-            self.retained, self.stack = self.retained - 1, self.stack + self.detach_pushes
+            self.retained -= 1
+            self.stack += [PRIMARY] * self.detach_pushes
             self.require(self.retained or not self.registered, "a registration outlived CUDA")
 
         def allocate(size):
             class Allocation(int):
                 def free(pointer):
-                    self.calls.append("free")
+                    self._note("free")
                     self.require(self.pushed and self.memory.pop(pointer), "freed out of context")
 
             pointer = Allocation(next(self._numbers) << 32)
@@ -253,6 +291,9 @@ class FakeCuda:
 
         return SimpleNamespace(
             Error=Error,
+            MemoryError=OutOfMemory,
+            make_context=context,
+            DeviceMemoryPool=lambda: SimpleNamespace(allocate=allocate, stop_holding=lambda: None),
             Memcpy2D=Copy,
             mem_alloc=checked("cuMemAlloc", allocate),
             Stream=checked("cuStreamCreate", lambda _: SimpleNamespace(handle=9)),
@@ -261,6 +302,6 @@ class FakeCuda:
             ),
             Context=SimpleNamespace(
                 get_current=lambda: self.pushed[-1] if self.pushed else None,
-                pop=lambda: move(self.pushed.pop, -1, -1),
+                pop=lambda: switch(self.pushed.pop),
             ),
         )

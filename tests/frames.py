@@ -2,10 +2,14 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from sobelgl.core import reference
-from sobelgl.core.settings import Region, Settings
+from sobelgl.core.measures import MEASURES
+from sobelgl.core.settings import CUBIC, Region, Settings
+from sobelgl.core.volumes import Slab
 
+PLAIN_MEASURES = [name for name, m in MEASURES.items() if not (m.ridges_of or m.needs_volume)]
 ODDITIES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-42, -0.0], np.float32)
 
 
@@ -56,3 +60,17 @@ def edges(frames, strength=1.0, measure="l1", dtype="float32", **others):
 def auto_strength(frames, measure="l1"):
     values = abs(edges(frames, measure=measure)).astype(np.float64)
     return 65535 / np.percentile(values[np.isfinite(values) & (values > 0)], 99.5)
+
+
+def volume_edges(volume, measure="l1", spacing=CUBIC, smooth=0.0):
+    """The reference's result for a whole volume."""
+    chosen = Settings(measure=measure, smooth=smooth, spacing=spacing)
+    return np.stack([reference.render(Slab(list(volume), z), chosen) for z in range(len(volume))])
+
+
+def scipy_volume(volume, measure="l1", spacing=CUBIC, smooth=0.0):
+    scales = spacing[2] / np.array(spacing)
+    smoothed = ndimage.gaussian_filter(np.asarray(volume, float), smooth * scales)
+    z, y, x = (ndimage.sobel(smoothed, axis) * scales[axis] for axis in range(3))
+    both = {"l1": abs(x) + abs(y) + abs(z), "l2": np.sqrt(x * x + y * y + z * z)}
+    return {"x": x, "y": y, "z": z, **both}[measure]

@@ -27,3 +27,4 @@ screen = _needs(
     "Xvfb, xdotool and libGLX",
 )
 bindings = _needs(find_spec("cuda") and find_spec("cuda.bindings"), "cuda-bindings and NVRTC")
+chromium = _needs(shutil.which("chromium") and find_spec("playwright"), "Chromium and Playwright")

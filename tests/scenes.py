@@ -22,3 +22,11 @@ def grain(rng, shape, sigma):
 
 def replaced(rng, frame, share, value):
     return np.where(rng.random(frame.shape) < share, value, frame)
+
+
+def spiral(size, pitch=12):
+    """A ridge of height 100 that winds outward from one bright spot, which is ten times as high."""
+    y, x = np.ogrid[:size, :size]
+    radius, angle = np.hypot(y - size / 2, x - size / 2), np.arctan2(y - size / 2, x - size / 2)
+    arm = 50 + 50 * np.sin(2 * np.pi * radius / pitch - angle)
+    return np.float32(arm * (1 + 9 * np.exp(-((radius / pitch) ** 2))))

@@ -9,9 +9,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize(("page", "uses"), [("README.md", "numpy"), ("docs/library.md", "dask")])
-def test_programs_without_a_window_run(page, uses):
-    pytest.importorskip(uses)
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+def test_programs_without_a_window_run(page):
     programs = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text("utf-8"))
     for program in (program for program in programs if "Viewer" not in program):
         names = {}

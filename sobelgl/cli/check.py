@@ -7,53 +7,57 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sobelgl.cli.common import DIFFERS, DONE, STOPPED, protected_files
-from sobelgl.cli.options import Options
-from sobelgl.cli.reference import request_for, selected_alike
+from sobelgl.cli.arguments import DIFFERS, DONE, STOPPED, Arguments
+from sobelgl.cli.reference import completed, selected_alike
+from sobelgl.cli.terminal import rate
 from sobelgl.core.errors import Cleanup, InputError, printable
 from sobelgl.core.settings import WHITE
 from sobelgl.engines import open_engine
 from sobelgl.files import planning, replacing
 from sobelgl.files.source import FileError, Source
 from sobelgl.files.write import Target, encode_bands, write
-from sobelgl.jobs.causes import Cause, explain
-from sobelgl.jobs.checking import Checker, Report
-from sobelgl.jobs.choosing import Recipes
-from sobelgl.jobs.measuring import rate
-from sobelgl.jobs.pairing import Pair, Pairs, compared_type
-from sobelgl.jobs.record import record
-from sobelgl.jobs.writing import numbered_frames
+from sobelgl.jobs.checking.causes import Cause, explain
+from sobelgl.jobs.checking.checker import Checker, Report
+from sobelgl.jobs.checking.pairing import Pair, Pairs, compared_type
+from sobelgl.jobs.choosing.recipes import Recipes
+from sobelgl.jobs.writing.batch import numbered_frames
+from sobelgl.jobs.writing.record import record
 
 log = logging.getLogger(__name__)
 
 
 def run(
-    options: Options, sources: list[Source], errors: list[FileError], references: list[Source]
+    arguments: Arguments,
+    sources: list[Source],
+    errors: list[FileError],
+    references: list[Source],
+    protected: set[Path],
 ) -> int:
-    references, errors = selected_alike(references, sources, options), list(errors)
-    diff = _diff_target(options, sources, errors, references) if options.diff else None
-    report, seconds = Report(options.tolerance, options.ignore_border), 0.0
+    """Check every frame, print the outcome, and return the exit status."""
+    references, errors = selected_alike(references, sources, arguments), list(errors)
+    diff = _diff_target(arguments, sources, references, protected) if arguments.diff else None
+    report, seconds = Report(arguments.tolerance, arguments.ignore_border), 0.0
     pairs: Iterable[Pair]
     if references:
-        pairs = Pairs(sources, references, partial(request_for, options))
+        pairs = Pairs(sources, references, lambda each: completed(arguments, each).options)
     else:
-        pairs = _against_the_definition(options, sources, errors)
+        pairs = _against_the_definition(arguments, sources, errors)
 
     with Cleanup() as cleanup:
-        engine = open_engine(options.backend, options.device)
+        engine = open_engine(arguments.backend, arguments.device)
         cleanup.defer(engine.close)
         checker = Checker(cleanup, engine, report)
 
         def differences() -> Iterator[np.ndarray]:
             nonlocal seconds
             for pair in pairs:
-                if options.frames and not report.frames:
-                    seconds = checker.time_frames(pair, options.frames)
+                if arguments.frames and not report.frames:
+                    seconds = checker.time_frames(pair, arguments.frames)
                 yield from checker.differences(pair)
 
         if diff:
@@ -61,7 +65,7 @@ def run(
             rows = (
                 np.minimum(np.ceil(e, dtype=float), WHITE) if whole else e for e in differences()
             )
-            write(diff, encode_bands(diff, rows), options.overwrite)
+            write(diff, encode_bands(diff, rows), arguments.overwrite)
         else:
             for _ in differences():
                 pass
@@ -71,32 +75,34 @@ def run(
     why = f"\ncause: {cause.sentence}" if cause else ""
     # OpenCV's defaults give 16-bit input both another border and an overflow.
     if references and report.mismatched_inside and not (cause or report.ignore_border):
-        inner = None if options.json else explain(pairs, replace(report, ignore_border=True))
+        inner = None if arguments.json else explain(pairs, replace(report, ignore_border=True))
         why = f"\nthe border differs, and inside it {inner.sentence}" if inner else ""
     match = not report.mismatched and not errors
-    if options.json:
+    if arguments.json:
         timed = (
-            {"frames_per_second": options.frames / seconds} if options.frames and seconds else {}
+            {"frames_per_second": arguments.frames / seconds}
+            if arguments.frames and seconds
+            else {}
         )
         print(json.dumps(_finite({"match": match, **how, **_fields(report, cause), **timed})))
     elif report.pixels:
-        if options.frames:
-            print(rate(options.frames, seconds))
+        if arguments.frames:
+            print(rate(arguments.frames, seconds))
         print(_summary(report, how) + why)
     return STOPPED if errors else DONE if match else DIFFERS
 
 
 def _against_the_definition(
-    options: Options, sources: list[Source], errors: list[FileError]
+    arguments: Arguments, sources: list[Source], errors: list[FileError]
 ) -> Iterator[Pair]:
-    """A file that cannot be read joins `errors`, and the others are still checked."""
-    recipes = Recipes([[source] for source in sources], options, options.dtype or "uint16")
+    """Yield each frame. A file that cannot be read joins `errors`, and the others go on."""
+    recipes = Recipes([[source] for source in sources], arguments, arguments.dtype or "uint16")
     for source in sources:
         try:
-            with closing(numbered_frames([source])) as reads:
+            with closing(numbered_frames([source], recipes.of)) as reads:
                 yield from (Pair(*read, recipes.of(*read)) for read in reads)
         except FileError as error:
-            if options.diff:  # the frames that follow would be out of step
+            if arguments.diff:  # the frames that follow would be out of step
                 raise
             log.error("%s", error)
             errors.append(error)
@@ -133,7 +139,7 @@ def _summary(report: Report, how: dict[str, str]) -> str:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity: they become null, and the largest number there is."""
+    """Replace NaN by null and infinity by the largest float, since JSON has neither."""
     if isinstance(value, dict):
         return {key: _finite(each) for key, each in value.items()}
     if isinstance(value, float):
@@ -144,18 +150,17 @@ def _finite(value: Any) -> Any:
 
 
 def _diff_target(
-    options: Options, sources: list[Source], errors: list[FileError], references: list[Source]
+    arguments: Arguments, sources: list[Source], references: list[Source], protected: set[Path]
 ) -> Target:
-    destination = planning.Destination.parse(options.diff or "")
+    destination = planning.Destination.parse(arguments.diff or "")
     job, *more = planning.plan(sources, destination)
-    if destination.is_folder or more or job.is_series or job.format == "jpg":
+    if destination.is_folder or more or job.is_series or job.format.writer.lossy:
         raise InputError(
-            f"{options.diff}: --diff needs one file that holds every error, such as a TIFF"
+            f"{arguments.diff}: --diff needs one file that holds every error, such as a TIFF"
         )
-    inputs = protected_files(options, [*sources, *references], errors)
-    replacing.check([job], inputs, options.overwrite)
-    floats = options.dtype == "float32" or (
-        not options.dtype and "float32" in map(compared_type, references)
+    replacing.check([job], protected, arguments.overwrite)
+    floats = arguments.dtype == "float32" or (
+        not arguments.dtype and "float32" in map(compared_type, references)
     )
-    dtype = "float32" if floats and job.format not in planning.FRAME_FORMATS else "uint16"
+    dtype = "float32" if floats and job.format.writer.floats else "uint16"
     return job.target("", sources[0], dtype)._replace(record=f"{record({})} # absolute errors")

@@ -11,13 +11,14 @@ import numpy as np
 
 from sobelgl import __version__
 from sobelgl.cli import remedies
-from sobelgl.cli.common import DONE, STOPPED
+from sobelgl.cli.arguments import DONE, STOPPED
 from sobelgl.core import reference
 from sobelgl.core.errors import Cleanup, SobelError, one_line
 from sobelgl.core.settings import Region, Settings
 from sobelgl.engines import Engine, open_engine
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.compile import nvrtc_version
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.gl.offscreen import HAS_EGL, hidden_window, offscreen_context
 
 FRAME = np.random.default_rng(0).integers(-4000, 4000, (67, 101), np.int16)  # odd, so shear shows
@@ -25,7 +26,7 @@ SETTINGS, WHOLE = Settings(dtype="uint16"), Region.whole(FRAME.shape)
 
 
 def examine(device: int | None) -> int:
-    """Prints the report. It is done if a frame came out right, on whichever engine."""
+    """Print the report. Return DONE if a test frame was right on any engine."""
     logging.getLogger("sobelgl").setLevel(logging.ERROR)  # the report says it all
     _say("sobelgl", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
     with closing(_cuda(device) or open_engine("cpu")) as engine:
@@ -48,7 +49,7 @@ def _say(subject: str, text: str) -> None:
 
 @contextmanager
 def _reporting(subject: str, remedy: str = "") -> Iterator[None]:
-    """Prints an error in place of raising it: a diagnosis goes on, whatever is broken."""
+    """Print an error in place of raising it, so that the diagnosis goes on."""
     try:
         yield
     except Exception as error:
@@ -58,7 +59,7 @@ def _reporting(subject: str, remedy: str = "") -> Iterator[None]:
 
 
 def _cuda(device: int | None) -> Engine | None:
-    """Reports each layer of CUDA. Its errors carry their own remedies."""
+    """Report on each layer of CUDA, and return its engine if they all work."""
     if not driver.driver_installed():
         _say("CUDA", f"no: {driver.no_driver()}")
         return None
@@ -75,12 +76,12 @@ def _cuda(device: int | None) -> Engine | None:
 
 
 def _driver() -> None:
-    supported = driver.call("cuDriverGetVersion")
+    supported = cu.cuDriverGetVersion()
     _say("driver", f"NVIDIA, for CUDA {supported // 1000}.{supported % 1000 // 10}")
-    driver.call("cuInit", 0)
-    for index in range(driver.call("cuDeviceGetCount")):
-        name = driver.call("cuDeviceGetName", 128, index).partition(b"\0")[0].decode()
-        _say(f"device {index}", f"{name}, {driver.call('cuDeviceTotalMem', index) / 2**30:.0f} GiB")
+    cu.cuInit(0)
+    for index in range(cu.cuDeviceGetCount()):
+        name = cu.cuDeviceGetName(128, index).partition(b"\0")[0].decode()
+        _say(f"device {index}", f"{name}, {cu.cuDeviceTotalMem(index) / 2**30:.0f} GiB")
 
 
 def _pycuda() -> None:
@@ -103,7 +104,7 @@ def _draw(subject: str, context: AbstractContextManager[None], engine: Engine) -
         names = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VERSION))
         _say(subject, ", ".join(names))
         pipeline = cleanup.enter_context(closing(Pipeline(engine)))
-        pipeline.render(engine.load(FRAME), [SETTINGS], WHOLE)
+        pipeline.render([(engine.load(FRAME), SETTINGS)], WHOLE)
         if pipeline.transfer == "interop":
             _say("", "on the CUDA device")
         elif engine.name == "cuda":

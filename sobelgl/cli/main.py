@@ -1,4 +1,4 @@
-"""The command's life: signals, errors and exit status."""
+"""The command's entry point: signals, errors and exit status."""
 
 import atexit
 import gc
@@ -16,14 +16,15 @@ from sobelgl.core.errors import SobelError, one_line
 
 log = logging.getLogger("sobelgl")
 
-ENDINGS = "SIGTERM", "SIGHUP", "SIGBREAK"  # Windows has Ctrl+Break, and no hang-up
+ENDINGS = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"  # Windows has Ctrl+Break, and no hang-up
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     terminal.prepare()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that only spin
-    gc.set_threshold(10_000)  # at 700, importing NumPy sets off search after search for garbage
-    atexit.register(gc.freeze)  # a last search for garbage would take a tenth of a small job's time
+    gc.set_threshold(10_000)  # at the default of 700, importing NumPy collects many times
+    atexit.register(gc.freeze)  # the last collection would take a tenth of a small job's time
     try:
         with _unwinding_on_signals():
             status = _run(sys.argv[1:] if argv is None else argv)
@@ -45,14 +46,14 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _run(argv: list[str]) -> int:
-    options = parse(argv)
-    if options.doctor:
+    arguments = parse(argv)
+    if arguments.doctor:
         from sobelgl.cli.doctor import examine
 
-        return examine(options.device)
+        return examine(arguments.device)
     from sobelgl.cli.commands import run
 
-    return run(options)
+    return run(arguments)
 
 
 def _explained(error: BaseException) -> str:
@@ -64,19 +65,21 @@ def _explained(error: BaseException) -> str:
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """Raising lets `with` blocks unwind, which a signal's default action does not."""
+    """Turn the first ending signal into SystemExit, and ignore the rest while cleaning up."""
 
     def end(number: int, _: object) -> NoReturn:
-        for each in numbers:  # a closing terminal sends two, and the second would cut that short
+        for each in handlers:
             signal.signal(each, signal.SIG_IGN)
         sys.exit(128 + number)
 
     known = (getattr(signal, name) for name in ENDINGS if hasattr(signal, name))
-    numbers = [n for n in known if signal.getsignal(n) == signal.SIG_DFL]  # not under nohup
-    for number in numbers:
+    defaults = signal.SIG_DFL, signal.default_int_handler  # not ignored, as under nohup
+    handlers = {n: signal.getsignal(n) for n in known if signal.getsignal(n) in defaults}
+    for number in handlers:
         signal.signal(number, end)
     try:
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is end:  # or else the process is ending
+                signal.signal(number, handler)

@@ -9,25 +9,25 @@ from contextlib import closing
 
 import numpy as np
 
-from sobelgl.cli.common import DONE, STOPPED, file_engine
-from sobelgl.cli.options import Options
+from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import printable
 from sobelgl.core.threads import in_order
-from sobelgl.engines import Engine
+from sobelgl.engines import Engine, file_engine
 from sobelgl.files.source import FileError, Frame, Source
 from sobelgl.files.stream import read_frames, threads_for
-from sobelgl.jobs.measuring import focus, sharpness
+from sobelgl.jobs.sharpness import focus, sharpness
 
 log = logging.getLogger(__name__)
 
 
-def run(options: Options, sources: list[Source], errors: list[FileError]) -> int:
+def run(arguments: Arguments, sources: list[Source]) -> int:
+    """Print a row of CSV for each frame, and return the exit status."""
     axes = dict.fromkeys(name for source in sources for name in _place(source, 0))
     columns = ["file", "frame", "sharpness", "focus", *axes]
     table = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
     table.writeheader()
-    status = STOPPED if errors else DONE
-    with closing(file_engine(options)) as engine:
+    status = DONE
+    with closing(file_engine(arguments.backend, arguments.device)) as engine:
         for source in sources:
             try:
                 table.writerows(_rows(engine, source))
@@ -51,14 +51,14 @@ def _rows(engine: Engine, source: Source) -> Iterator[dict[str, object]]:
 
 
 def _place(source: Source, index: int) -> dict[str, int]:
-    """Along each named axis, counted in the whole file from 1, as `--select` does."""
+    """Return a frame's index along each named axis, counted as `--select` does."""
     steps = np.unravel_index(index, source.shape[:-2]) if source.axes else ()
     places = zip(source.axis_names, source.starts, steps, strict=True)
     return {name: start + int(step) + 1 for name, start, step in places if name}
 
 
 def _name(source: Source) -> str:
-    """A path that a spreadsheet would take for a formula gets `./`, and still opens the file."""
+    """Return the path, with `./` in front if a spreadsheet would take it for a formula."""
     name = f"{source.path}#{source.part + 1}" if source.part else str(source.path)
     formula = name[0].isspace() or name[0] in "=+-@"
     return printable(f".{os.sep}{name}" if formula else name)

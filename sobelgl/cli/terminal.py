@@ -1,4 +1,4 @@
-"""The standard streams: safe to write to whatever they are, and whatever a name holds."""
+"""Makes the standard streams safe to write to, whatever they are and whatever a name holds."""
 
 import errno
 import logging
@@ -19,8 +19,8 @@ class _Messages(logging.Formatter):
 
 
 def prepare() -> None:
-    """Our messages go to stderr. The file libraries' remarks about oddities do not."""
-    # The number of a closed stream would go to a result, and a library's remarks into that.
+    """Send sobelgl's messages to stderr, and silence other libraries' warnings."""
+    # Fill closed descriptors, or a result's file could get number 2 and receive warnings.
     while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(null)
@@ -39,14 +39,20 @@ def prepare() -> None:
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Windows reports one as an invalid argument. A file's own error has a name."""
+    """Return whether the reader of a pipe has gone. Windows calls that an invalid argument."""
     invalid = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
     return invalid or isinstance(error, BrokenPipeError)
 
 
 def settle(stream: TextIO) -> None:
-    """Drops what cannot be delivered. Python would try again at exit, and change the status."""
+    """Flush, and drop what cannot be written. Python would retry at exit and change the status."""
     try:
         stream.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def rate(frames: int, seconds: float) -> str:
+    """Return the line that `--frames` prints."""
+    each = f"{1e3 * seconds / frames:.3f} ms each"
+    return f"{frames} frames in {seconds:.3f} s: {frames / seconds:.1f} frames/s, {each}"

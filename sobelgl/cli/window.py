@@ -1,44 +1,44 @@
-"""The window, which is what the command does unless asked for something else."""
+"""The window, which is the command's default form."""
 
 from contextlib import suppress
 
-from sobelgl.cli.common import DONE
-from sobelgl.cli.options import Options
+from sobelgl.cli.arguments import DONE, Arguments
+from sobelgl.cli.terminal import rate
 from sobelgl.core.errors import Cleanup, printable
 from sobelgl.engines import start_engine
 from sobelgl.files.source import FileError, Source
-from sobelgl.jobs.measuring import rate
+from sobelgl.viewer.screens import open_screen
 
 
-def run(options: Options, sources: list[Source], errors: list[FileError]) -> int:
-    open_engine = start_engine(options.backend, options.device)
-    # OpenGL loads while CUDA starts.
-    from sobelgl.gl.window import Window
+def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) -> int:
+    """Show the sources until the user quits, and return the exit status."""
+    open_engine = start_engine(arguments.backend, arguments.device)
+    # OpenGL loads while CUDA starts. The screen comes first, as it explains a missing library.
+    window, _ = open_screen(arguments.serve, vsync=not arguments.frames)
     from sobelgl.viewer.feeds.files import FileFeed
-    from sobelgl.viewer.loop import SIZE, Loop
+    from sobelgl.viewer.loop import Loop
     from sobelgl.viewer.state import starting
     from sobelgl.viewer.tasks.saving import Saver
     from sobelgl.viewer.workers import Workers
 
     with Cleanup() as cleanup:
-        window = Window(SIZE, vsync=not options.frames)
         cleanup.defer(window.close)
         engine = open_engine()
         cleanup.defer(engine.close)
         workers = Workers(window.awake.set)
-        strict = bool(options.frames) or len(sources) == 1
-        feed = FileFeed(engine, workers, options, options.reading, strict=strict)
-        state = feed.open(starting(options), sources, errors)
-        saver = Saver(engine, workers, options.dtype or "float32", _print_command)
-        loop = Loop(window, engine, workers, feed, saver, state, options.frames)
+        strict = bool(arguments.frames) or len(sources) == 1
+        feed = FileFeed(engine, workers, arguments, arguments.reading, strict=strict)
+        state = feed.open(starting(arguments), sources, errors)
+        saver = Saver(engine, workers, arguments.dtype or "float32", _print_command)
+        loop = Loop(window, engine, workers, feed, saver, state, arguments.frames)
         cleanup.defer(loop.close)
         loop.wait()
-    if options.frames and loop.seconds:
-        print(rate(options.frames, loop.seconds))
+        if arguments.frames and loop.seconds:
+            print(rate(arguments.frames, loop.seconds))
     return DONE
 
 
 def _print_command(command: str) -> None:
-    """So that it can be copied. A terminal that has gone is no reason to close the window."""
+    """Print a command for the user to copy. A closed terminal does not close the window."""
     with suppress(OSError):
         print(printable(command), flush=True)

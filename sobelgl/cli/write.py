@@ -5,66 +5,69 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from math import prod
+from pathlib import Path
 
-from sobelgl.cli.common import DONE, STOPPED, file_engine, protected_files
-from sobelgl.cli.options import Options
+from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import InputError
-from sobelgl.engines import on_host
+from sobelgl.engines import Engine, file_engine, on_host
 from sobelgl.engines.definition import WORTHWHILE_PIXELS, DefinitionEngine
 from sobelgl.files import replacing
-from sobelgl.files.planning import PICTURE_FORMATS, Destination, plan
+from sobelgl.files.planning import Destination, lost_coordinates, plan
 from sobelgl.files.source import FileError, Source
-from sobelgl.jobs.choosing import Recipes
-from sobelgl.jobs.writing import Batch
+from sobelgl.jobs.choosing.recipes import Recipes
+from sobelgl.jobs.writing.batch import Batch
 
 log = logging.getLogger(__name__)
 
+FILE_PIXELS = 4000  # what NumPy's calls for one file cost, in pixels
 
-def run(options: Options, sources: list[Source], errors: list[FileError]) -> int:
-    destination = Destination.parse(options.output or "", options.format)
-    dtype, picture = destination.dtype(options.dtype), destination.format in PICTURE_FORMATS
-    if not picture and (options.coloured or options.contrast or options.upright):
+
+def run(
+    arguments: Arguments, sources: list[Source], errors: list[FileError], protected: set[Path]
+) -> int:
+    """Write the results, and return the exit status. Raises InputError for a bad plan."""
+    destination = Destination.parse(arguments.output or "", arguments.format)
+    dtype, picture = destination.dtype(arguments.dtype), destination.format.writer.colour
+    if not picture and (arguments.coloured or arguments.contrast or arguments.upright):
         raise InputError(
-            f"{destination.path}: {destination.format.upper()} is data; overlay, split, --colours, "
-            "--contrast and --upright need a PNG, a JPEG or the window"
+            f"{destination.path}: {destination.format.name.upper()} is data; overlay, split, "
+            "--colours, --contrast and --upright need a PNG, a JPEG or the window"
         )
     if errors and not destination.is_folder:
         raise InputError(f"{destination.path}: not written, since it would lack an input")
     jobs = plan(sources, destination)
-    stale = replacing.check(jobs, protected_files(options, sources, errors), options.overwrite)
-    replacing.require_room(jobs, "uint8" if options.view == "mask" else dtype)
+    replacing.check(jobs, protected, arguments.overwrite)
+    replacing.require_room(jobs, arguments.result_type(dtype))
 
-    engine = DefinitionEngine() if _is_slight(options, sources) else file_engine(options)
+    small = sum(prod(source.shape) + FILE_PIXELS for source in sources) <= WORTHWHILE_PIXELS
+    if small and arguments.backend == "auto" and arguments.device is None:
+        engine: Engine = DefinitionEngine()
+    else:
+        engine = file_engine(arguments.backend, arguments.device)
+    status = DONE
     load = engine.load if engine.device is None else on_host
     with (
         closing(engine),
         progress(sum(source.frames for source in sources)) as advance,
     ):
-        recipes = Recipes([job.sources for job in jobs], options, dtype, picture, load)
-        batch = Batch(engine, recipes.of, options.overwrite)
+        recipes = Recipes([job.sources for job in jobs], arguments, dtype, picture, load)
+        batch = Batch(engine, recipes.of, arguments.overwrite)
         with closing(batch.run(jobs, advance)) as failures:
             for error in failures:
                 log.error("%s", error)
+                status = STOPPED
 
-    unread = {error.path for error in errors}
-    lacking = [*batch.failed, *(job for job in jobs if job.sources[0].path in unread)]
-    for base in stale.keys() - {job.base for job in lacking}:
-        for path in stale[base]:
-            path.unlink(missing_ok=True)
+    if status == DONE and (lost := lost_coordinates(jobs)):
+        log.warning("%s", lost)
     if batch.saturated and not recipes.as_seen:
         share = f"{100 * batch.saturated / batch.pixels:.3g}%"
         log.warning("%s of the pixels saturated; a lower --strength or float32 keeps them", share)
-    return STOPPED if errors or batch.failed else DONE
-
-
-def _is_slight(options: Options, sources: list[Source]) -> bool:
-    plain = options.backend == "auto" and options.device is None
-    return plain and sum(prod(source.shape) for source in sources) <= WORTHWHILE_PIXELS
+    return status
 
 
 @contextmanager
 def progress(frames: int) -> Iterator[Callable[[], object]]:
-    """A function to call for each frame done. It moves a bar, if there is a terminal for one."""
+    """Yield a function to call for each frame. It moves a bar if there is a terminal."""
     if not sys.stderr.isatty():
         yield lambda: None
         return

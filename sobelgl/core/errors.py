@@ -30,7 +30,7 @@ class OpenGLError(SobelError, RuntimeError):
 
 
 def one_line(error: BaseException) -> str:
-    """An error's cause, fit to follow a file's name in a message."""
+    """Return an error's cause as one line, to follow a file's name in a message."""
     if isinstance(error, MemoryError):
         return "out of memory; close other programs or use a smaller image"
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
@@ -38,14 +38,16 @@ def one_line(error: BaseException) -> str:
 
 
 def printable(text: object) -> str:
-    """The text with escape codes and line ends spelt out, as in `\\x1b`."""
+    """Return the text with escape codes and line ends spelt out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 class Cleanup(ExitStack):
-    """Unwinds in reverse. Every step runs, and the first error is the one raised."""
+    """An ExitStack that runs every step, and raises the first error."""
 
     def defer(self, step: Callable[..., object], *args: Any) -> None:
+        """Call `step(*args)` on exit. Its error is dropped if an earlier one is being raised."""
+
         def run(kind: type[BaseException] | None, *_: object) -> None:
             try:
                 step(*args)

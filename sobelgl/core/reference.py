@@ -1,24 +1,32 @@
 """The filter's definition, in plain NumPy. It shares no arithmetic with the engines."""
 
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
 import numpy as np
 
-from sobelgl.core.gaussian import weights
+from sobelgl.core.gaussian import mirrored, plane_weights, weights
 from sobelgl.core.samples import real_type
-from sobelgl.core.settings import WHITE, Region, Settings
+from sobelgl.core.settings import WHITE, Region, Settings, radius
+from sobelgl.core.volumes import Pixels, Slab
 
 
-def render(frame: np.ndarray, settings: Settings, region: Region | None = None) -> np.ndarray:
-    """What every engine must produce for this frame, bit for bit."""
+def render(pixels: Pixels, settings: Settings, region: Region | None = None) -> np.ndarray:
+    """Return the result that every engine must give for this frame or slice, bit for bit."""
+    frame = Slab.of(pixels).samples
     region = region or Region.whole(frame.shape)
     with np.errstate(all="ignore"):
-        if settings.view == "image":
+        if settings.is_outline and (stages := settings.in_stages()):
+            return render(_outlines(frame, settings), stages[1], region)
+        if settings.is_image:
             values = _image(frame, settings.black, region)
         else:
-            values = _edges(_with_neighbours(frame, settings, region), settings.measure)
+            values = _edges(Slab.of(pixels), settings, region)
             if region.step > 1:
                 values = _peaks(_blocks(values, region))
             threshold = np.float32(settings.threshold)
-            if settings.view == "mask":
+            if settings.is_mask:
                 full = np.iinfo(settings.dtype).max
                 return np.where(np.abs(values) >= threshold, full, 0).astype(settings.dtype)
             values = np.where(np.abs(values) < threshold, 0, values)
@@ -31,50 +39,70 @@ def render(frame: np.ndarray, settings: Settings, region: Region | None = None) 
 
 
 def _with_neighbours(frame: np.ndarray, settings: Settings, region: Region) -> np.ndarray:
-    """The region and one pixel around it, smoothed if asked, with the frame's edge replicated."""
+    """Return the region and one pixel around it, smoothed, with the border replicated."""
     rows = np.arange(region.y - 1, region.y + region.height + 1).clip(0, frame.shape[0] - 1)
     columns = np.arange(region.x - 1, region.x + region.width + 1).clip(0, frame.shape[1] - 1)
     if not settings.radius:
         return frame[rows].take(columns, axis=1)
-    reach = (
-        np.arange(places[0] - settings.radius, places[-1] + settings.radius + 1).clip(0, size - 1)
+    indices = (
+        mirrored(np.arange(places[0] - settings.radius, places[-1] + settings.radius + 1), size)
         for places, size in zip((rows, columns), frame.shape, strict=True)
     )
-    samples = frame[np.ix_(*reach)].astype(real_type(frame.dtype.name))
-    return _smoothed(samples, settings.smooth)[np.ix_(rows - rows[0], columns - columns[0])]
+    samples = frame[np.ix_(*indices)].astype(real_type(frame.dtype.name))
+    return _smoothed(samples, *plane_weights(settings, samples.dtype.name))[
+        np.ix_(rows - rows[0], columns - columns[0])
+    ]
 
 
-def _smoothed(samples: np.ndarray, sigma: float) -> np.ndarray:
-    """Down the columns, then along the rows. Missing samples are left out, and stay missing."""
-    taps = np.array(weights(sigma, samples.dtype.name), samples.dtype)
+def _smoothed(samples: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Smooth the columns, then the rows."""
+    inner = np.s_[len(down) - 1 : 1 - len(down)]
+    return _around_holes(
+        lambda plane: _weighted_down(_weighted_down(plane, down).T, across).T,
+        samples,
+        (inner, inner),
+    )
 
-    def blurred(plane: np.ndarray) -> np.ndarray:
-        return _weighted_down(_weighted_down(plane, taps).T, taps).T
 
-    missing, inner = np.isnan(samples), np.s_[len(taps) - 1 : 1 - len(taps)]
+def _smoothed_along_z(slab: Slab, z: int, sigma: float) -> np.ndarray:
+    """Return one slice, smoothed along z alone."""
+    real = real_type(slab.samples.dtype.name)
+    taps, halo = np.array(weights(sigma, real), real), radius(sigma)
+    near = mirrored(np.arange(z - halo, z + halo + 1), len(slab.slices))
+    samples = np.array([slab.slices[index] for index in near], real)
+    return (
+        _around_holes(lambda s: _weighted_down(s, taps)[0], samples, halo) if halo else samples[0]
+    )
+
+
+def _around_holes(
+    blur: Callable[[np.ndarray], np.ndarray], samples: np.ndarray, kept: Any
+) -> np.ndarray:
+    """Blur with missing samples left out. They stay missing in the result, `samples[kept]`."""
+    missing = np.isnan(samples)
     if not missing.any():
-        return blurred(samples)
-    present = blurred(np.where(missing, 0, samples)) / blurred((~missing).astype(samples.dtype))
-    return np.where(missing[inner, inner], np.nan, present)
+        return blur(samples)
+    present = blur(np.where(missing, 0, samples)) / blur((~missing).astype(samples.dtype))
+    return np.where(missing[kept], np.nan, present)
 
 
 def _weighted_down(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """From the outside in. The two samples at each distance are added before they are weighted."""
-    reach = len(taps) - 1
-    rows = [plane[top : top + len(plane) - 2 * reach] for top in range(2 * reach + 1)]
-    total = taps[reach] * (rows[0] + rows[-1])
-    for far in reversed(range(reach)):
-        pair = rows[reach - far] + rows[reach + far] if far else rows[reach]
+    """Convolve columns from the outside in, adding each pair of samples before weighting it."""
+    radius = len(taps) - 1
+    rows = [plane[top : top + len(plane) - 2 * radius] for top in range(2 * radius + 1)]
+    total = taps[radius] * (rows[0] + rows[-1])
+    for far in reversed(range(radius)):
+        pair = rows[radius - far] + rows[radius + far] if far else rows[radius]
         fused = plane.dtype == np.float32
         total = _fused(taps[far], pair, total) if fused else taps[far] * pair + total
     return total
 
 
 def _fused(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """a * b + c, rounded once to float32.
+    """Return a * b + c, rounded once to float32.
 
-    The product is exact in float64. An inexact sum goes to its odd neighbour, which is never a
-    tie, so that rounding it again gives what a single rounding would.
+    The product is exact in float64. An inexact sum is rounded to odd, which is never a tie, so that
+    rounding it again gives what a single rounding would.
     """
     product = np.multiply(a, b, dtype=np.float64)
     total = product + c
@@ -86,7 +114,7 @@ def _fused(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
 
 
 def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a - b in float32. It is taken before narrowing, so that a large level costs no digits."""
+    """Return a - b in float32, subtracting first so that a large offset loses no digits."""
     if a.dtype.kind in "iu" and a.itemsize == 8:
         # Neither float64 nor the samples' own type holds every difference; its size fits uint64.
         size = (np.maximum(a, b) - np.minimum(a, b)).astype(np.uint64).astype(np.float32)
@@ -94,25 +122,103 @@ def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.subtract(a, b, dtype=real_type(a.dtype.name)).astype(np.float32, copy=False)
 
 
-def _edges(padded: np.ndarray, measure: str) -> np.ndarray:
+def _one_two_one(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    return (a + c) + 2 * b
+
+
+def _gradients(padded: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return gx and gy inside a border of one pixel. They are NaN beside a missing sample."""
     across = _difference(padded[:, 2:], padded[:, :-2])
     down = _difference(padded[2:], padded[:-2])
-    gx = (across[:-2] + across[2:]) + 2 * across[1:-1]
-    gy = (down[:, :-2] + down[:, 2:]) + 2 * down[:, 1:-1]
-    if measure == "l1":
-        values = np.abs(gx) + np.abs(gy)
-    elif measure == "l2":
-        values = np.sqrt(gx.astype(np.float64) ** 2 + gy.astype(np.float64) ** 2)
-    else:
-        values = gx if measure == "x" else gy
-    missing = np.isnan(padded)
+    gx = _one_two_one(across[:-2], across[1:-1], across[2:])
+    gy = _one_two_one(down[:, :-2], down[:, 1:-1], down[:, 2:])
+    if not (missing := np.isnan(padded)).any():
+        return gx, gy
     missing = missing[:-2] | missing[1:-1] | missing[2:]
     missing = missing[:, :-2] | missing[:, 1:-1] | missing[:, 2:]
-    return np.where(missing, np.nan, values.astype(np.float32))
+    return tuple(np.where(missing, np.float32("nan"), each) for each in (gx, gy))
+
+
+def _volume_gradients(slab: Slab, settings: Settings, region: Region) -> list[np.ndarray]:
+    """Return gx, gy and gz. If one is NaN, all are."""
+    (slab, region), planes = slab.rows_for(settings, region), []
+    z_scale, y_scale, _ = settings.scales
+    for z in np.clip([slab.own - 1, slab.own, slab.own + 1], 0, len(slab.slices) - 1):
+        sigma = settings.smooth * z_scale
+        plane = _smoothed_along_z(slab, z, sigma) if settings.radius else slab.slices[z]
+        planes.append(_with_neighbours(plane, settings, region))
+    gx, gy = (_one_two_one(*each) for each in zip(*map(_gradients, planes), strict=True))
+    deep = _difference(planes[2], planes[0])
+    deep = _one_two_one(deep[:, :-2], deep[:, 1:-1], deep[:, 2:])
+    gz = _one_two_one(deep[:-2], deep[1:-1], deep[2:])
+    missing = np.isnan(gx) | np.isnan(gy) | np.isnan(gz)
+    scaled = gx, gy * np.float32(y_scale), gz * np.float32(z_scale)
+    return [np.where(missing, np.float32("nan"), each) for each in scaled]
+
+
+def _measured(measure: str, *gradients: np.ndarray) -> np.ndarray:
+    formulas = {
+        "l1": lambda: reduce(np.add, map(np.abs, gradients)),
+        "l2": lambda: np.sqrt(reduce(np.add, (g.astype(np.float64) ** 2 for g in gradients))),
+        "x": lambda: gradients[0],
+        "y": lambda: gradients[1],
+        "z": lambda: gradients[2],
+    }
+    return formulas[measure]().astype(np.float32, copy=False)
+
+
+def _edges(slab: Slab, settings: Settings, region: Region) -> np.ndarray:
+    if settings.stage == "given":
+        return slab.samples[region.rows, region.columns].astype(np.float32)
+    if settings.is_volume:
+        return _measured(settings.measure, *_volume_gradients(slab, settings, region))
+    padded = _with_neighbours(slab.samples, settings, region)
+    return _measured(settings.measure, *_gradients(padded))
+
+
+def _outlines(frame: np.ndarray, settings: Settings) -> np.ndarray:
+    """Return 255 on the ridges that are connected, through other ridges, to a strong one."""
+    height, width = frame.shape
+    ridges = np.full(frame.shape, np.nan, np.float32)
+    for band in Region(1, 1, width - 2, height - 2).bands(1 << 18) if min(frame.shape) > 2 else ():
+        padded = _with_neighbours(frame, settings, band.grown(1, frame.shape))
+        ridges[band.rows, band.columns] = _ridges(*_gradients(padded))
+    outlines = ridges >= np.float32(settings.threshold)
+    weak = set(np.flatnonzero((ridges >= np.float32(settings.low)) & ~outlines).tolist())
+    neighbours = [y * width + x for y in (-1, 0, 1) for x in (-1, 0, 1)]
+    pending = np.flatnonzero(outlines).tolist()
+    while pending and weak:
+        pixel = pending.pop()
+        for found in weak.intersection([pixel + offset for offset in neighbours]):
+            weak.remove(found)
+            pending.append(found)
+            outlines.flat[found] = True
+    return outlines * np.uint8(255)
+
+
+def _ridges(gx: np.ndarray, gy: np.ndarray) -> np.ndarray:
+    """Return l2 where it peaks along the gradient, and NaN elsewhere, without the outer pixels.
+
+    One step along the gradient lies between the nearest pixel on its main axis and a diagonal one.
+    """
+    sizes, (y, x) = _measured("l2", gx, gy), np.ogrid[1 : len(gx) - 1, 1 : gx.shape[1] - 1]
+    gx, gy, size = gx[y, x], gy[y, x], sizes[y, x]
+    across, slant = np.abs(gx) >= np.abs(gy), np.where((gx < 0) == (gy < 0), 1, -1)
+    share = np.minimum(np.abs(gx), np.abs(gy)) / np.maximum(np.abs(gx), np.abs(gy))
+    is_ridge = np.full(size.shape, True)
+    # One side is strict, so that of two tied pixels only the first is kept.
+    for side, exceeds in ((-1, np.greater), (1, np.greater_equal)):
+        near = sizes[y + side * ~across, x + side * across]
+        diagonal = sizes[
+            y + side * np.where(across, slant, 1), x + side * np.where(across, 1, slant)
+        ]
+        diagonal = np.where(np.isnan(diagonal), near, diagonal)
+        is_ridge &= exceeds(size - near, share * (diagonal - near))
+    return np.where(is_ridge, size, np.nan)
 
 
 def _peaks(blocks: np.ndarray) -> np.ndarray:
-    """The strongest value of each block, with its sign. Of two as strong, the positive one."""
+    """Return each block's strongest value, with its sign. In a tie the positive one wins."""
     high, low = (pick.reduce(blocks, axis=(1, 3)) for pick in (np.fmax, np.fmin))
     return np.where(high >= -low, high, low) + np.float32(0)  # never -0
 
@@ -130,7 +236,7 @@ def _image(frame: np.ndarray, black: float, region: Region) -> np.ndarray:
 
 
 def _blocks(values: np.ndarray, region: Region) -> np.ndarray:
-    """Axes (block row, row, block column, column); blocks cut short are filled with NaN."""
+    """Reshape to (block row, row, block column, column), padding with NaN."""
     (rows, columns), step = region.shape, region.step
     fill = (0, rows * step - region.height), (0, columns * step - region.width)
     return np.pad(values, fill, constant_values=np.nan).reshape(rows, step, columns, step)

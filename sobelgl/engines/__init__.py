@@ -5,25 +5,37 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-import numpy as np
-
 from sobelgl.core.errors import CudaError
 from sobelgl.core.threads import NO_FORK
+from sobelgl.core.volumes import Pixels
 from sobelgl.engines.cuda import driver
-from sobelgl.engines.interface import Engine, Loaded, Output
+from sobelgl.engines.cuda.driver import cu
+from sobelgl.engines.interface import Engine, Loaded, LoadedFrame, Output
 
-__all__ = ["Engine", "Loaded", "Output", "on_host", "open_engine", "start_engine"]
+__all__ = [
+    "Engine",
+    "Loaded",
+    "LoadedFrame",
+    "Output",
+    "file_engine",
+    "on_host",
+    "open_engine",
+    "start_engine",
+]
 
 log = logging.getLogger(__name__)
 
 
-def on_host(samples: np.ndarray) -> Loaded:
-    """A frame on the CPU engine, which measures it in less time than a trip to a GPU takes."""
-    return _cpu().load(samples)
+def on_host(pixels: Pixels) -> Loaded:
+    """Load a frame on the CPU engine, which measures it in less time than an upload takes."""
+    return _cpu().load(pixels)
 
 
 def open_engine(backend: str, device: int | None = None) -> Engine:
-    """With `auto`, CUDA if it works. A driver that cannot be used is mentioned in one line."""
+    """Open an engine: with `auto`, CUDA if it works, and else the CPU with a warning.
+
+    Raises CudaError if CUDA was asked for and cannot be used.
+    """
     if backend == "cuda" or (backend == "auto" and device is not None):
         return _cuda(device)
     if backend == "auto" and driver.driver_installed():
@@ -32,6 +44,11 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
         except CudaError as error:
             log.warning("using the CPU: %s", error)
     return _cpu()
+
+
+def file_engine(backend: str, device: int | None) -> Engine:
+    """Open the engine for work on files. With `auto` that is the CPU, as codecs take the time."""
+    return open_engine("cpu" if backend == "auto" and device is None else backend, device)
 
 
 def _cuda(device: int | None) -> Engine:
@@ -48,20 +65,27 @@ def _cpu() -> Engine:
     return CpuEngine()
 
 
+def _start_compiler() -> None:
+    """Compile a small kernel. NVRTC's first takes 0.1 s longer, even from its cache."""
+    from sobelgl.engines.cuda.compile import cubin
+    from sobelgl.engines.cuda.variants import copy_variant
+
+    variant = copy_variant("uint16", "uint16", colour=False)
+    cubin(variant.kernel, variant.macros, 75)
+
+
 def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine]:
-    """`open_engine` in two steps. Between them CUDA makes its slow start on a thread."""
+    """Start CUDA on a thread, and return a function that finishes `open_engine`."""
     if backend == "cpu" or not driver.driver_installed():
         return lambda: open_engine(backend, device)
 
-    from sobelgl.engines.cuda.compile import nvrtc_version
-
     def retain() -> None:
-        driver.call("cuInit", 0)
-        driver.call("cuDevicePrimaryCtxRetain", device or 0)
+        cu.cuInit(0)
+        cu.cuDevicePrimaryCtxRetain(device or 0)
 
     pool = ThreadPoolExecutor(2)
     retained = pool.submit(retain)
-    pool.submit(nvrtc_version)
+    pool.submit(_start_compiler)
 
     def finish() -> Engine:
         pool.shutdown()
@@ -69,6 +93,6 @@ def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine
             return open_engine(backend, device)  # which meets any error again, and reports it
         finally:
             if not retained.exception():
-                driver.call("cuDevicePrimaryCtxRelease", device or 0)
+                cu.cuDevicePrimaryCtxRelease(device or 0)
 
     return finish

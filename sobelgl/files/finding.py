@@ -1,22 +1,24 @@
-"""From the paths that were given to the images in them. Content decides the format."""
+"""Finds the images in the paths that were given. A file's content decides its format."""
 
 import logging
 import os
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.samples import stored_as
-from sobelgl.files.formats import BY_NAME, BY_SUFFIX, FORMATS, Format, raw
+from sobelgl.core.samples import nodata_range
+from sobelgl.files.formats import BY_NAME, BY_SUFFIX, FORMATS, Format, raw, sidecars
 from sobelgl.files.reading import PLAIN, Reading
 from sobelgl.files.selecting import picked, picks_files, selected
-from sobelgl.files.source import FileError, NotAnImage, Source, naming, stamp
+from sobelgl.files.source import FileError, NotAnImage, Source, stamp, wrap_errors
+from sobelgl.files.volumes import joined
 
 log = logging.getLogger(__name__)
 
@@ -26,28 +28,18 @@ SUFFIXES = {*BY_SUFFIX, ".ome", ".gz", ".raw"}
 def discover(
     paths: Sequence[Path], reading: Reading = PLAIN, *, results: bool = False
 ) -> tuple[list[Source], list[FileError]]:
-    """The images in these files and folders, in order, and the files that could not be read.
+    """Return the images in these files and folders, in order, and an error for each bad file.
 
-    In a folder, our own results are passed over unless `results` is true.
+    In a folder, sobelgl's own results are passed over unless `results` is true.
     """
-    search = _Search(reading, results)
-    for path in paths:
-        if path.is_dir():
-            search.tree(path)
-        else:
-            search.file(path, named=True)
-    sources = search.finish()
-    for source in sources:
-        if source.note:
-            log.warning("%s: %s", source.path, source.note)
-    types, nodata = {source.dtype for source in sources}, reading.nodata
-    if types and nodata is not None and all(stored_as(nodata, dtype) is None for dtype in types):
-        log.warning("no sample of type %s can be --nodata %s", types.pop().name, nodata)
-    return sources, search.errors
+    search = Search(paths, reading, results=results)
+    return search.sources, search.errors
 
 
-class _Search:
-    def __init__(self, reading: Reading, results: bool) -> None:
+class Search:
+    """Does what `discover` does, and also lists the files that must not be overwritten."""
+
+    def __init__(self, paths: Sequence[Path], reading: Reading, *, results: bool = False) -> None:
         self._reading, self._results_wanted = reading, results
         self.errors: list[FileError] = []
         self._sources: list[Source] = []
@@ -56,11 +48,40 @@ class _Search:
         self._strays: list[Path] = []  # files in folders that are in no format
         self._in_sets: set[Path] = set()  # files that another has opened already
         self._subfolders: set[Path] = set()
-        self._results = 0  # passed over
+        self._results: list[Path] = []  # passed over
+        self._named = paths
+        for path in paths:
+            if path.is_dir():
+                self._tree(path)
+            else:
+                self._file(path, named=True)
+        self.sources = self._finish()
+        self._report()
 
-    def tree(self, top: Path) -> None:
-        """The images in a folder or, where it has none of its own, those in its subfolders."""
-        waiting, seen, found, results = [top], set(), False, self._results
+    @property
+    def files(self) -> set[Path]:
+        """Every file that was named or listed, or belongs to one, except passed-over results."""
+        listed = (self._stamps.keys() - self._results) | set(self._named)
+        return listed.union(*(s.files for s in self._sources), *(e.files for e in self.errors))
+
+    def _report(self) -> None:
+        for source in self.sources:
+            if source.note:
+                log.warning("%s: %s", source.path, source.note)
+        if self._results and self.sources:
+            count = len(self._results)
+            log.warning("passed over %d of sobelgl's own results; name them to read them", count)
+        types, nodata = {source.dtype for source in self.sources}, self._reading.nodata
+        if (
+            types
+            and nodata is not None
+            and all(nodata_range(nodata, each.name) is None for each in types)
+        ):
+            log.warning("no sample of type %s can be --nodata %s", types.pop().name, nodata)
+
+    def _tree(self, top: Path) -> None:
+        """Add the images in a folder or, if it has none, those in its subfolders."""
+        waiting, seen, found, results = [top], set(), False, len(self._results)
         while waiting:
             folder = waiting.pop()
             if folder.resolve() in seen:  # links can lead round in a circle
@@ -72,25 +93,29 @@ class _Search:
                 self.errors.append(error)
                 found = True
                 continue
-            if sum(self.file(file, named=False) for file in files):
+            context = copy_context()
+            context.run(
+                sidecars.LISTED.set, (folder, {each.name.lower() for each in folder.iterdir()})
+            )
+            if sum(context.run(self._file, file, named=False) for file in files):
                 found = True
             else:
                 waiting += reversed(folders)
                 self._subfolders.update(folders)
-        if not found and self._results > results:
+        if not found and len(self._results) > results:
             cause = f"this folder holds only sobelgl's results; name them, as in {top / '*'}"
             self.errors.append(FileError(top, cause))
         elif not found:
             self.errors.append(FileError(top, "there are no images in this folder"))
 
-    def file(self, path: Path, named: bool) -> bool:
-        """Takes in a file, and says whether it is an input, be it readable or not."""
+    def _file(self, path: Path, named: bool) -> bool:
+        """Add a file, and return whether it is an input, readable or not."""
         if self._in_sets and path.resolve() in self._in_sets:
             return True
         # Before the header is read, so that no later change goes unnoticed.
         self._stamps.setdefault(path, stamp(path))
         try:
-            with naming(path):
+            with wrap_errors(path):
                 return self._take(path, named)
         except FileError as error:
             if not named and isinstance(error.__cause__, NotAnImage):
@@ -113,8 +138,8 @@ class _Search:
             return True
         elif not (found := format.load_reader().sources(path)):
             raise NotAnImage("the file holds no image")
-        if found[0].record and not (named or self._results_wanted):
-            self._results += 1
+        if found[0].is_result and not (named or self._results_wanted):
+            self._results.append(path)
             return False
         if found[0].lost:
             cause = f"an image of its set is left out, as {found[0].lost} is missing"
@@ -127,7 +152,7 @@ class _Search:
         self._in_sets.update(map(Path.resolve, {file for s in found for file in s.files[1:]}))
         return True
 
-    def finish(self) -> list[Source]:
+    def _finish(self) -> list[Source]:
         for format, slices in self._slices.items():
             failed = [error.path for error in self.errors]
             stacks, errors = format.load_reader().stacks(slices, self._strays, failed)
@@ -135,6 +160,8 @@ class _Search:
             self.errors += errors
         order = {path: place for place, path in enumerate(self._stamps)}
         sources = sorted(self._sources, key=lambda source: order.get(source.path, len(order)))
+        if self._reading.volume and sources and (whole := joined(sources)) != sources:
+            sources = [] if self.errors else whole  # which would lack a slice
         names, reading = _names(sources, self._subfolders), self._reading
         chosen = range(len(sources))
         if picks_files(sources, reading.select):
@@ -158,7 +185,7 @@ class _Search:
 
 
 def stem(path: Path) -> str:
-    """The name less its image suffixes. Other dots stay: DICOM files are often named by UID."""
+    """Return the name without image suffixes. Other dots stay, as DICOM names are often UIDs."""
     name = path.name
     while (dot := name.rfind(".")) > 0 and name[dot:].lower() in SUFFIXES:
         name = name[:dot]
@@ -166,11 +193,12 @@ def stem(path: Path) -> str:
 
 
 def numbered(name: str, part: int) -> str:
+    """Return `name` for part 0, and `name_2`, `name_3` and so on for the others."""
     return f"{name}_{part + 1}" if part else name
 
 
 def _names(sources: list[Source], subfolders: set[Path]) -> list[str]:
-    """For results. Like names from different subfolders gain as many folders as tell them apart."""
+    """Name each source's result. Like names from different subfolders gain folder names."""
     names, parts = [], Counter[Path]()
     for source in sources:
         parts[source.path] *= source.part > 0  # a file may be named twice
@@ -192,10 +220,10 @@ def _names(sources: list[Source], subfolders: set[Path]) -> list[str]:
 
 
 def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Its files and its folders, in natural order. A broken link counts as a file."""
+    """Return a folder's files and subfolders in natural order. A broken link counts as a file."""
     from natsort import natsorted, ns
 
-    with naming(folder):
+    with wrap_errors(folder):
         entries = {entry.name: entry for entry in os.scandir(folder) if entry.name[0] != "."}
         files, folders = [], []
         for name in natsorted(sorted(entries), alg=ns.PATH | ns.IGNORECASE):
@@ -218,10 +246,10 @@ def _start(path: Path) -> bytes:
 
 
 def _format(path: Path, named: bool) -> Format | None:
-    """The file's format, or None for a file in a folder that does not claim to be an image."""
+    """Return the file's format, or None for a file in a folder that is not named as an image."""
     zipped = path.suffix.lower() == ".gz"
     claimed = BY_SUFFIX.get((path.with_suffix("") if zipped else path).suffix.lower())
-    if zipped and claimed != BY_NAME["fits"]:
+    if zipped and not (claimed and claimed.gzipped):
         claimed = None
     try:
         start = _start(path)
@@ -229,13 +257,14 @@ def _format(path: Path, named: bool) -> Format | None:
         if named or claimed:
             raise
         return None
-    if start.startswith(b"\x1f\x8b"):  # of the formats, only FITS is read from gzip
-        with suppress(zlib.error):
-            if zlib.decompressobj(31).decompress(start, 9) == b"SIMPLE  =":
-                return BY_NAME["fits"]
-        if claimed == BY_NAME["fits"]:
+    formats: Iterable[Format] = FORMATS
+    if start.startswith(b"\x1f\x8b"):
+        formats = [format for format in FORMATS if format.gzipped]
+        if claimed and claimed.gzipped:
             return claimed
-    for format in FORMATS:
+        with suppress(zlib.error):
+            start = zlib.decompressobj(31).decompress(start, 352)
+    for format in formats:
         if format.signature and re.match(format.signature, start, re.DOTALL):
             return format
     if claimed and not claimed.signature:

@@ -1,17 +1,16 @@
-"""From a file's samples to a frame: widening, luma, orientation, missing values."""
+"""Turns a file's samples into a frame: widening, luma, orientation and missing values."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import inf
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sobelgl.core.samples import for_engine, luma, stored_as
+from sobelgl.core.samples import for_engine, luma, span_of, with_nodata
+from sobelgl.core.volumes import Pixels, Slab
 
-# A float this large is a marker, and people write it with few digits: -3.4e38, 9.97e36.
-HUGE, FEW_DIGITS = 1e30, 1e-3
 TRANSPOSED = 5, 6, 7, 8  # the orientations that exchange rows and columns
 
 Number = TypeVar("Number", int, float)
@@ -31,6 +30,7 @@ class Stored(NamedTuple):
     slope: float | None = None
     offset: float = 0.0
     intercept: float = 0.0  # added only to the values that the window reads out
+    colour: "Colour | None" = None  # of grey samples that were made from colour already
 
 
 class Frame(NamedTuple):
@@ -43,38 +43,55 @@ class Frame(NamedTuple):
     offset: float = 0.0
     scale: float = 1.0
     intercept: float = 0.0
+    span: int = 0  # of 64-bit integers, which limits their smoothing
+    slab: Slab | None = None  # these samples among the slices around them, if those were read
+    colour: "Colour | None" = None  # if the samples are the luma of a colour image
+
+    @property
+    def pixels(self) -> Pixels:
+        """What an engine is given."""
+        return self.slab or self.samples
+
+
+Colour = Callable[[], Sequence[Frame]]  # makes red, green and blue when they are first drawn
+
+
+def among(frames: Sequence[Frame], own: int) -> Frame:
+    """Return one of consecutive slices with its slab, in which all have one type and offset."""
+    frame, slices = frames[own], [each.samples for each in frames]
+    if any(each.offset != frame.offset for each in frames):
+        slices = [each.samples + np.float64(each.offset - frame.offset) for each in frames]
+    elif len(types := {each.dtype for each in slices}) > 1:  # as when only some have holes
+        slices = [each.astype(np.result_type(*types, "float32"), copy=False) for each in slices]
+    span = max(each.span for each in frames)
+    return frame._replace(samples=slices[own], span=span, slab=Slab(slices, own))
 
 
 def normalised(stored: Stored, nodata: float | None = None) -> Frame:
-    """The frame for an engine. Samples that are stored as `nodata` are missing too."""
+    """Return the frame for an engine. Samples that are stored as `nodata` are missing too."""
     samples, missing = stored.samples, stored.missing
     for value in {stored.nodata, nodata}:
-        if value is not None:
-            found = _marked(samples, value)
-            missing = found if missing is None else missing | found
+        missing = with_nodata(samples, missing, value, colour=samples.ndim == 3)
     if stored.convert:
         samples = stored.convert(samples)
     offset = stored.offset
     if stored.slope is not None:
         samples, offset = np.multiply(samples, stored.slope, dtype=np.float64) + offset, 0.0
-    frame = _grey(samples, missing)
-    return frame._replace(offset=frame.offset + offset / frame.scale, intercept=stored.intercept)
 
+    def frame_of(plane: np.ndarray) -> Frame:
+        frame = _grey(plane, missing)
+        return frame._replace(
+            offset=frame.offset + offset / frame.scale, intercept=stored.intercept
+        )
 
-def _marked(samples: np.ndarray, nodata: float) -> np.ndarray:
-    """The pixels that are stored as this value, in each of their colours."""
-    if samples.ndim == 3:
-        colours = range(3 if samples.shape[2] > 2 else 1)
-        return np.logical_and.reduce([_marked(samples[..., c], nodata) for c in colours])
-    if samples.dtype.kind == "f" and HUGE <= abs(nodata) < inf:
-        ends = nodata * (1 - FEW_DIGITS), nodata * (1 + FEW_DIGITS)
-        return (samples >= np.float64(min(ends))) & (samples <= np.float64(max(ends)))
-    sample = stored_as(nodata, samples.dtype)
-    return np.zeros(samples.shape, bool) if sample is None else samples == sample
+    colour = stored.colour
+    if samples.ndim == 3 and samples.shape[2] >= 3:
+        colour = cache(lambda: [frame_of(samples[..., channel]) for channel in range(3)])
+    return frame_of(samples)._replace(colour=colour)
 
 
 def _grey(samples: np.ndarray, missing: np.ndarray | None) -> Frame:
-    """A frame from (rows, columns) or (rows, columns, channels). Alpha is dropped."""
+    """Make a frame from (rows, columns) or (rows, columns, channels). Alpha is dropped."""
     if samples.ndim == 3 and samples.shape[2] < 3:
         samples = samples[..., 0]
     offset = 0.0
@@ -88,23 +105,24 @@ def _grey(samples: np.ndarray, missing: np.ndarray | None) -> Frame:
         samples = luma(samples)
     elif gain > 1:
         samples = np.multiply(samples, gain, dtype=np.uint16)
-    samples, taken = for_engine(samples, missing)
-    return Frame(samples, offset + taken, 1 / gain)
+    held, level = for_engine(samples, missing)
+    return Frame(held, offset + level, 1 / gain, span=span_of(held, samples.dtype))
 
 
 def to_8_bits(samples: np.ndarray, bits: int) -> np.ndarray:
-    """Samples of fewer than 8 bits, spread over 0 to 255."""
+    """Spread samples of fewer than 8 bits over 0 to 255."""
     return (samples.astype(np.uint16) * 255 // (2**bits - 1)).astype(np.uint8)
 
 
 def cmyk_to_rgb(inks: np.ndarray) -> np.ndarray:
-    """Without a colour profile: each ink and the black both absorb their share."""
+    """Convert inks to RGB, without a colour profile."""
     full = 1 if inks.dtype.kind == "f" else np.iinfo(inks.dtype).max
     light = (full - inks[..., :3]) * ((full - inks[..., 3:4]) / full)
     return light if inks.dtype.kind == "f" else light.round().astype(inks.dtype)
 
 
 def exif_orientation(exif: bytes) -> int:
+    """Return the orientation in an EXIF block, or 1 if it has none or is malformed."""
     if exif:
         from PIL import ExifTags, Image
 
@@ -115,7 +133,7 @@ def exif_orientation(exif: bytes) -> int:
 
 
 def oriented(samples: np.ndarray, orientation: int) -> np.ndarray:
-    """The picture upright, given its EXIF or TIFF orientation."""
+    """Turn a picture upright, given its EXIF or TIFF orientation."""
     if orientation in TRANSPOSED:
         samples = samples.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
@@ -124,5 +142,5 @@ def oriented(samples: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def oriented_size(first: Number, second: Number, orientation: int) -> tuple[Number, Number]:
-    """A size or a resolution along the two axes, once the picture is upright."""
+    """Return a size or a resolution along the two axes, once the picture is upright."""
     return (second, first) if orientation in TRANSPOSED else (first, second)

@@ -1,4 +1,4 @@
-"""Which frames go to which files, settled before any work is done."""
+"""Decides which frames go to which files, before any work is done."""
 
 import os
 from collections.abc import Iterator
@@ -8,46 +8,46 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.formats import BY_SUFFIX, WRITTEN
+from sobelgl.files.formats import BY_NAME, BY_SUFFIX, WRITTEN, Format, suffix_of
 from sobelgl.files.geometry import Geometry
 from sobelgl.files.source import Source
 from sobelgl.files.write import Target
 
-PICTURE_FORMATS = "png", "jpg"
-FRAME_FORMATS = *PICTURE_FORMATS, "pgm"  # one frame of integers to a file
 MAX_FILES = 1_000_000
-MAX_JPEG_SIDE = 65500  # libjpeg's
 
 
 class Destination(NamedTuple):
+    """What `-o` names: a file or a folder, and the format."""
+
     path: Path
-    format: str
+    format: Format
     is_folder: bool
 
     @classmethod
     def parse(cls, text: str, chosen: str | None = None) -> "Destination":
+        """Interpret `-o` and `--format`. Raises InputError if they cannot be used."""
         path = Path(text)
         if text.endswith(("/", os.sep)) or path.is_dir() or not path.suffix:
             if path.exists() and not path.is_dir():
                 raise InputError(
                     f"{text}: this is a file, but a name with no suffix means a folder"
                 )
-            return cls(path, chosen or "tif", True)
-        suffix = path.suffix.lower()
-        if suffix[1:] not in (*WRITTEN, "tiff", "jpeg"):
+            return cls(path, BY_NAME[chosen or "tif"], True)
+        suffix = suffix_of(path).lower()
+        if suffix[1:] not in (*WRITTEN, "tiff", "jpeg", "fit", "fts"):
             raise InputError(
                 f"{text}: results are written as {', '.join(WRITTEN)}; end a folder's name with /"
             )
         if chosen not in (None, BY_SUFFIX[suffix].name):
             raise InputError(f"{text}: its suffix is not --format {chosen}, which is for folders")
-        return cls(path, BY_SUFFIX[suffix].name, False)
+        return cls(path, BY_SUFFIX[suffix], False)
 
     def dtype(self, chosen: str | None) -> str:
-        """Data is float32 unless asked otherwise, so that nothing clips."""
-        if self.format not in FRAME_FORMATS:
+        """Return the results' type: float32 by default, where the format can hold it."""
+        if self.format.writer.floats:
             return chosen or "float32"
         if chosen == "float32":
-            raise InputError(f"{self.format.upper()} cannot hold float32; write TIFF or NPY")
+            raise InputError(f"{self.format.name.upper()} cannot hold float32; write TIFF or NPY")
         return "uint16"
 
 
@@ -56,41 +56,86 @@ class Job(NamedTuple):
 
     sources: list[Source]
     base: Path  # the result's name before it is numbered
-    format: str
+    format: Format
     part: int = 0  # among the results that share a base
 
     @property
     def frames(self) -> int:
+        """The number of frames in all its sources."""
         return sum(source.frames for source in self.sources)
 
     @property
     def is_series(self) -> bool:
-        return self.format in FRAME_FORMATS and self.frames > 1
+        """Whether each frame gets a numbered file."""
+        return not self.format.writer.stacks and self.frames > 1
+
+    @property
+    def starts_a_file(self) -> bool:
+        """Whether it has files of its own, and is not a further part of the first job's."""
+        return not (self.part and self.format.writer.parts)
+
+    def path(self, numbering: str) -> Path:
+        """Return the name of the file with that numbering."""
+        if not numbering:
+            return self.base
+        suffix = suffix_of(self.base)
+        return self.base.with_name(self.base.name.removesuffix(suffix) + numbering + suffix)
 
     def numberings(self) -> Iterator[str]:
-        """What each file's name gains before its suffix, such as `_2_0001`."""
-        part, frames = f"_{self.part + 1}" if self.part else "", self.frames
+        """Yield what each file's name gains before its suffix, such as `_2_0001`."""
+        part, frames = f"_{self.part + 1}" if self.part and self.starts_a_file else "", self.frames
         if not self.is_series:
             return iter([part])
         digits = max(4, len(str(frames)))
         return (f"{part}_{number:0{digits}}" for number in range(1, frames + 1))
 
     def target(self, numbering: str, source: Source, dtype: str) -> Target:
-        """The file with that numbering, whose first frame is from this source."""
-        path = self.base.with_stem(self.base.stem + numbering) if numbering else self.base
+        """Describe the file with that numbering, whose first frame is from this source."""
+        target = Target(
+            self.path(numbering), self.format, source.shape[-2:], dtype, bottom_up=source.bottom_up
+        )
         if self.is_series:
-            return Target(path, self.format, source.shape[-2:], dtype)
+            return target
+        placement = source.placement
+        if placement and not self.format.name.startswith(placement.format):
+            placement = None
         if len(self.sources) == 1:
-            return Target(path, self.format, source.shape, dtype, source.axes, source.geometry)
+            return target._replace(
+                shape=source.shape, axes=source.axes, geometry=source.geometry, placement=placement
+            )
         inner = source.axes
         if any(other.axes != inner for other in self.sources):
             inner = "Q" * len(inner)
-        axes = ("Q" if "T" in inner else "T") + inner  # files in a row are most often time points
-        shape = len(self.sources), *source.shape
-        return Target(path, self.format, shape, dtype, axes, _agreed(self.sources, inner))
+        if placement and all(other.placement == placement for other in self.sources):
+            target = target._replace(
+                placement=placement._replace(box=(range(len(self.sources)), *placement.box))
+            )
+        return target._replace(
+            shape=(len(self.sources), *source.shape),
+            axes=("Q" if "T" in inner else "T")
+            + inner,  # files in a row are most often time points
+            geometry=_agreed(self.sources, inner),
+        )
+
+
+def lost_coordinates(jobs: list[Job]) -> str:
+    """Return a sentence on coordinates that data results would drop, or an empty string."""
+    for job in (job for job in jobs if job.format.writer.stacks):
+        source = job.sources[0]
+        name, format = "", ""
+        if source.placement:
+            name, format = source.placement.name, source.placement.format
+        elif source.geometry.geotags:
+            name, format = "map coordinates", "tif"
+        target = job.target("", source, "") if name else None
+        if target and not (target.placement or target.is_georeferenced):
+            remedy = f"a .{format} result" + " for each input" * (len(job.sources) > 1)
+            return f"{source.path}: its {name} are dropped; {remedy} would keep them"
+    return ""
 
 
 def plan(sources: list[Source], destination: Destination) -> list[Job]:
+    """Assign the sources to results. Raises InputError if they do not fit the format."""
     path, format, is_folder = destination
     if is_folder:
         jobs = [_in_folder(source, path, format) for source in sources]
@@ -108,19 +153,29 @@ def plan(sources: list[Source], destination: Destination) -> list[Job]:
     return jobs
 
 
-def _in_folder(source: Source, folder: Path, format: str) -> Job:
+def _in_folder(source: Source, folder: Path, format: Format) -> Job:
     name = source.name.removesuffix(f"_{source.part + 1}") if source.part else source.name
-    return Job([source], folder / f"{name}.{format}", format, source.part * (name != source.name))
+    return Job(
+        [source], folder / f"{name}.{format.name}", format, source.part * (name != source.name)
+    )
 
 
 def _refuse_misfits(job: Job) -> None:
     first = job.sources[0]
     for source in job.sources:
-        if job.format == "jpg" and max(source.shape[-2:]) > MAX_JPEG_SIDE:
+        if max(source.shape[-2:]) > (limit := job.format.writer.max_side):
+            name = job.format.name.upper()
             raise InputError(
-                f"{source.path}: a JPEG is at most {MAX_JPEG_SIDE:,} pixels a side; write PNG"
+                f"{source.path}: a {name} is at most {limit:,} pixels a side; write PNG or TIFF"
             )
-        if job.format not in FRAME_FORMATS and source.shape != first.shape:
+        if job.format.writer.grid and source.irregular and not source.placement:
+            raise InputError(
+                f"{source.path}: {job.base.name} cannot place uneven slices; write TIFF"
+            )
+        if job.format.writer.grid and "Z" in source.axes[:-1]:
+            cause = f"{job.base.name} needs z after the other axes; --select one of each of those"
+            raise InputError(f"{source.path}: {cause}")
+        if job.format.writer.stacks and source.shape != first.shape:
             raise InputError(
                 f"{source.path}: its shape {source.shape} is not {first.path}'s {first.shape}, "
                 f"so they cannot both go into {job.base}; write to a folder"
@@ -128,7 +183,7 @@ def _refuse_misfits(job: Job) -> None:
 
 
 def _agreed(sources: list[Source], axes: str) -> Geometry:
-    """The calibration that holds for every one of these, along the axes that they share."""
+    """Return the calibration that all these sources share."""
     first = sources[0].geometry
     all_of_them = [source.geometry.in_unit(first.unit) for source in sources]
 
@@ -140,10 +195,12 @@ def _agreed(sources: list[Source], axes: str) -> Geometry:
     slices = "Z" in axes and same([each.spacing for each in all_of_them])
     # The time between files is not the time between one file's frames.
     times = "T" in axes and same([each.interval for each in all_of_them])
+    placed = all((each.geotags, each.crs) == (first.geotags, first.crs) for each in all_of_them)
     return Geometry(
         first.resolution if pixels else None,
         first.unit if pixels or slices else "",
         first.spacing if slices else None,
         first.interval if times else None,
-        first.geotags if all(each.geotags == first.geotags for each in all_of_them) else (),
+        first.geotags if placed else (),
+        first.crs if placed else "",
     )

@@ -15,7 +15,10 @@ class Raw(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Raw":
-        """From `640x480` or `640x480:int16`. A type is little-endian unless it starts with `>`."""
+        """Parse `640x480` or `640x480:int16`, or raise InputError.
+
+        A type is little-endian unless it starts with `>`.
+        """
         import numpy as np
 
         found = re.fullmatch(r"0*([1-9]\d{0,11})[xX]0*([1-9]\d{0,11})(?::(.+))?", text.strip())
@@ -43,7 +46,7 @@ class Pick(NamedTuple):
 
 
 def parse_select(text: str) -> tuple[Pick, ...]:
-    """From `t=2-3,z=4`."""
+    """Parse a selection such as `t=2-3,z=4`, or raise InputError."""
     picks = []
     for term in "".join(text.lower().split()).split(","):
         found = re.fullmatch(r"([a-z]+)=(\d{1,12})(?:-(\d{1,12}))?", term)
@@ -62,16 +65,12 @@ def parse_select(text: str) -> tuple[Pick, ...]:
 
 
 class Reading(NamedTuple):
+    """The options that decide which samples are read."""
+
     raw: Raw | None = None
     select: tuple[Pick, ...] = ()
     nodata: float | None = None  # give an int as an int: a float cannot hold every 64-bit one
+    volume: bool = False  # files of single frames are then the slices of one stack
 
 
 PLAIN = Reading()
-
-
-def parse_nodata(text: str) -> float:
-    try:
-        return int(text) if re.fullmatch(r"\s*[-+]?\d{1,20}\s*", text) else float(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a number") from None

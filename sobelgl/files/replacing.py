@@ -1,10 +1,10 @@
-"""What a plan would do to the files that are already there, checked before any work is done."""
+"""Checks what a plan would do to existing files, before any work is done."""
 
 import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -13,31 +13,29 @@ import numpy as np
 
 from sobelgl.core.errors import InputError
 from sobelgl.files.finding import discover
+from sobelgl.files.formats import suffix_of
 from sobelgl.files.planning import Job
-from sobelgl.files.source import Source, naming
+from sobelgl.files.source import Source, wrap_errors
+from sobelgl.files.write import sidecar_of
 
 Identity = tuple[int, int]
 
 
 def marked(record: str, numbering: str) -> str:
-    """The record of a numbered file. The mark tells it from one that the user named so."""
+    """Add a file's numbering to its record, to tell it from a file that the user named so."""
     return f"{record} # numbered {numbering}" if numbering else record
 
 
-def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> dict[Path, list[Path]]:
-    """Refuses a plan that would lose anything, or leave old files that could pass for new ones.
-
-    Returns, for each base name, what a longer result left: to be removed once the new one is whole.
-    """
+def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Raise InputError if a plan would lose a file, or leave old files that could pass for new."""
     families, folders = defaultdict(list), cache(_Folder)
     for job in jobs:
         families[job.base].append(job)
-    protected = {_identity(path) for path in inputs if path.exists()}
+    protected = cache(lambda: {_identity(path) for path in inputs if path.exists()})
     claimed: dict[str, Source] = {}
-    for job in jobs:
-        folder, stem, suffix = folders(job.base.parent), job.base.stem, job.base.suffix
-        for numbering in job.numberings():
-            name = stem + numbering + suffix
+    for job in (job for job in jobs if job.starts_a_file or job is families[job.base][0]):
+        folder = folders(job.base.parent)
+        for name in _names(job, folder):
             key, there = folder.key(name), name.casefold() in folder.names
             if there:
                 key = str((folder.path / name).resolve()).casefold()  # it may be a link
@@ -48,26 +46,42 @@ def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> dict[Path
                 )
             claimed[key] = job.sources[0]
             if there:
-                _refuse_loss(folder.path / name, protected, overwrite)
+                _refuse_loss(folder.path / name, protected(), overwrite)
 
-    stale = {}
     for base, family in families.items():
-        near = folders(base.parent).numbered[base.name]
-        others = [path for path in near if str(path.resolve()).casefold() not in claimed]
-        stale[base] = [p for p in others if _is_left_over(p, family, protected, overwrite)]
-    return stale
+        for path in folders(base.parent).numbered[base.name]:
+            is_other = str(path.resolve()).casefold() not in claimed and path.is_file()
+            if is_other and _would_pass_for_part(path, family, _identity(path) in protected()):
+                raise InputError(
+                    f"{path}: it would pass for part of the new {base.name}; remove the earlier "
+                    "files, or choose another name"
+                )
+
+
+def _names(job: Job, folder: "_Folder") -> Iterator[str]:
+    """Yield the names of the files that a job writes."""
+    if job.is_series:
+        yield from (job.path(each).name for each in job.numberings())
+        return
+    target = job.target(next(job.numberings()), job.sources[0], "")
+    yield target.path.name
+    old = sidecar_of(target.path)
+    if target.sidecar:
+        yield target.sidecar.name
+    elif old.name.casefold() in folder.names and old.is_file() and b"<SRS" in old.read_bytes():
+        raise InputError(f"{old}: GDAL would give the result its coordinate system; remove it")
 
 
 def require_room(jobs: list[Job], dtype: str) -> None:
-    """Refuses an uncompressed result that the disk could never take."""
+    """Raise InputError if uncompressed results cannot fit on the disk."""
     first = jobs[0]
-    if first.format not in ("npy", "pgm") and dtype != "float32":
+    if dtype in first.format.writer.compressed:
         return
     pixels = [sum(prod(source.shape) for source in job.sources) for job in jobs]
     disk = shutil.disk_usage(next(p for p in first.base.resolve().parents if p.exists()))
     size = np.dtype(dtype).itemsize
-    # Each file is whole before the one that it replaces is freed. Some mounts report no size.
-    largest = 0 if first.format == "pgm" else max(pixels) * size
+    # A result is whole before the one that it replaces is freed. Some mounts report no size.
+    largest = max(pixels) * size
     if disk.total and (largest > disk.free or sum(pixels) * size > disk.total):
         raise InputError(
             f"{first.base}: the results need {sum(pixels) * size:,} bytes, and the disk has "
@@ -76,22 +90,22 @@ def require_room(jobs: list[Job], dtype: str) -> None:
 
 
 class _Folder:
-    """Listed once, so that a file which is not there costs no call to the system."""
+    """A folder, listed once, so that checking a new name needs no system call."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._real = path, str(path.resolve())
-        with naming(path, "cannot be written"):
+        with wrap_errors(path, "cannot be written"):
             listed = [entry.name for entry in path.iterdir()] if path.is_dir() else []
         self.names = {name.casefold() for name in listed}
         # The files that could be each name with a part's number, a frame's, or both.
         self.numbered = defaultdict[str, list[Path]](list)
         for name in sorted(listed):
             for numbering in (r"_\d+", r"_\d+_\d{4,}"):
-                if found := re.fullmatch(rf"(.+){numbering}(\.\w+)", name, re.DOTALL):
+                if found := re.fullmatch(rf"(.+){numbering}(\.\w+(\.gz)?)", name, re.DOTALL):
                     self.numbered[found[1] + found[2]].append(path / name)
 
     def key(self, name: str) -> str:
-        """Some file systems ignore case, and results get copied to them."""
+        """Return a name's identity, ignoring case, since some file systems do."""
         return f"{self._real.rstrip(os.sep)}{os.sep}{name}".casefold()
 
 
@@ -106,38 +120,29 @@ def _refuse_loss(path: Path, protected: set[Identity], overwrite: bool) -> None:
         raise InputError(f"{path}: it already exists; add --overwrite to replace it")
 
 
-def _is_left_over(path: Path, family: list[Job], protected: set[Identity], overwrite: bool) -> bool:
-    """Whether we wrote this under the family's name. One that only may be is refused."""
-    if not path.is_file():
-        return False
-    base, is_input = family[0].base, _identity(path) in protected
-    numbering, record = path.stem.removeprefix(base.stem), "" if is_input else _record(path)
-    if record.endswith(marked("", numbering)):
-        if not overwrite:
-            raise InputError(f"{path}: it is part of an earlier {base.name}; add --overwrite")
-        return True
+def _would_pass_for_part(path: Path, family: list[Job], is_input: bool) -> bool:
+    """Return whether an existing numbered file would seem to belong to these results."""
+    base, count = family[0].base, len(family)
+    suffix = suffix_of(base)
+    numbering = path.name.removesuffix(suffix).removeprefix(base.name.removesuffix(suffix))
     series = {f"_{job.part + 1}" if job.part else "" for job in family if job.is_series}
     frame = re.fullmatch(r"(_\d+)?_(\d{4,})", numbering)
-    among_frames = frame and (frame[1] or "") in series
+    if frame and (frame[1] or "") in series:
+        return True
+    # Otherwise only the first file of an earlier series or of a further part counts.
+    firsts = "_0001", f"_{count + 1}", *(f"_{part}_0001" for part in range(2, count + 2))
+    if is_input or numbering not in firsts:
+        return False
+    if record := _record(path, family[0]):
+        return record.endswith(marked("", numbering))
     # NPY, PGM and the results of 0.1.0 have no record, so only their names can tell.
-    following = numbering in ("_0001", f"_{len(family) + 1}", f"_{len(family) + 1}_0001")
-    unproven = overwrite and following and not record and not is_input
-    if among_frames or (unproven and not (base.exists() and _record(base)) and _replaces(base)):
-        raise InputError(
-            f"{path}: it would pass for part of the new {base.name}, and nothing shows that it "
-            "is an earlier result of that name; remove it, or choose another name"
-        )
-    return False
+    if base.exists():
+        return not _record(base, family[0])
+    return family[0].path("_0001").exists()
 
 
-def _replaces(base: Path) -> bool:
-    return base.exists() or base.with_stem(f"{base.stem}_0001").exists()
-
-
-def _record(path: Path) -> str:
-    if path.suffix.lower() in (".npy", ".pgm"):
-        return ""
-    sources, _ = discover([path])
+def _record(path: Path, job: Job) -> str:
+    sources = discover([path])[0] if job.format.writer.record else []
     return sources[0].record if sources else ""
 
 

@@ -11,7 +11,7 @@ from sobelgl.files.source import Source
 
 
 def picks_files(sources: list[Source], picks: tuple[Pick, ...]) -> bool:
-    """Whether these are single frames in a row, which count as a time series."""
+    """Return whether the selection is among single-frame files, which count as a time series."""
     return (
         len(sources) > 1
         and [pick.axis for pick in picks] in (["frame"], ["t"])
@@ -20,6 +20,7 @@ def picks_files(sources: list[Source], picks: tuple[Pick, ...]) -> bool:
 
 
 def picked(pick: Pick, length: int) -> range:
+    """Return the indices that a pick chooses. Raises InputError if it is past the end."""
     last = pick.last or pick.first
     if last > length:
         raise InputError(f"--select {pick} is past the end: there is only {pick.axis}=1-{length}")
@@ -27,6 +28,7 @@ def picked(pick: Pick, length: int) -> range:
 
 
 def selected(source: Source, picks: tuple[Pick, ...]) -> Source:
+    """Return part of a source. Raises InputError if it has no such part."""
     axes, lengths, names = source.axes, source.shape[:-2], source.axis_names
     if picks[0].axis == "frame":
         axes, lengths, names = axes if len(axes) == 1 else "Q", (source.frames,), ["frame"]
@@ -47,11 +49,14 @@ def selected(source: Source, picks: tuple[Pick, ...]) -> Source:
         geometry = geometry._replace(spacing=None)
     if "T" in source.axes and "T" not in left:
         geometry = geometry._replace(interval=None)
+    numbers = np.ravel_multi_index(np.ix_(*ranges), lengths).ravel().tolist()
     return replace(
         source,
         shape=(*(len(ranges[axis]) for axis in kept), *source.shape[-2:]),
         axes=left,
         geometry=geometry,
-        numbers=np.ravel_multi_index(np.ix_(*ranges), lengths).ravel().tolist(),
+        placement=source.placement and source.placement.of_frames(numbers),
+        numbers=[source.numbers[n] for n in numbers] if source.numbers else numbers,
+        parent=source.parent or source,
         starts=tuple(ranges[axis].start for axis in kept),
     )

@@ -1,4 +1,4 @@
-"""What every reader returns: an image or stack whose frames are read when wanted."""
+"""The source that every reader returns: an image or stack whose frames are read on demand."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from sobelgl.core.channels import Channels
 from sobelgl.core.errors import InputError, SobelError, one_line
-from sobelgl.files.geometry import Geometry
+from sobelgl.files.geometry import Geometry, Placement
 from sobelgl.files.normalise import Frame as Frame
 from sobelgl.files.normalise import Stored, normalised
 from sobelgl.files.reading import PLAIN, Reading
@@ -21,7 +22,7 @@ MAX_FRAMES = 2**24
 
 
 class NotAnImage(InputError):
-    """A sound file that holds no image. Folders pass over it."""
+    """An undamaged file that holds no image. Folders pass over it."""
 
 
 Reader = Callable[[int], Frame]
@@ -31,7 +32,10 @@ Opener = Callable[[], AbstractContextManager[StoredReader]]
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Holds no pixels and no open file. A reader may be called from several threads."""
+    """An image or a stack. It holds no pixels and no open file.
+
+    Raises InputError if it is empty, too large, or of a type that cannot be filtered.
+    """
 
     files: tuple[Path, ...]
     shape: tuple[int, ...]
@@ -44,6 +48,8 @@ class Source:
     bottom_up: bool = False
     value_unit: str = ""
     geometry: Geometry = field(default_factory=Geometry)
+    placement: Placement | None = None
+    irregular: bool = False  # whether its slices are known to be uneven or tilted
     window: tuple[float, float] | None = None  # black and white, in the values that are read out
     record: str = ""  # "sobelgl VERSION --option value ...", if it is one of our results
     note: str = ""  # what the user should know of a file that can be used; `discover` logs it
@@ -51,6 +57,7 @@ class Source:
     frame_files: Sequence[Path] = ()  # of each frame, where there are several files
     reading: Reading = PLAIN  # what `discover` was given for it
     numbers: Sequence[int] = ()  # after a selection, the opener's index for each frame
+    parent: "Source | None" = None  # after a selection, the stack that it was made from
     starts: tuple[int, ...] = ()  # where each leading axis starts in the file, counted from 0
     signature: tuple[object, ...] = ()  # of the files when their headers were read
 
@@ -73,38 +80,55 @@ class Source:
 
     @property
     def path(self) -> Path:
+        """The first of its files."""
         return self.files[0]
 
     @property
     def frames(self) -> int:
+        """The number of two-dimensional frames."""
         return prod(self.shape[:-2])
 
     @property
     def axis_names(self) -> list[str]:
-        """As `--select` takes them; empty where an axis has no name. Bands are channels too."""
+        """The leading axes as `--select` names them, or empty strings. Bands count as channels."""
         axes = self.axes if "C" in self.axes else self.axes.replace("S", "C")
         return [axis.lower() if axis != "Q" and axes.count(axis) == 1 else "" for axis in axes]
 
     @property
-    def floating(self) -> bool:
-        """Whether it has no natural 16-bit scale."""
+    def channels(self) -> Channels:
+        """How its frames divide into channels or bands."""
+        return Channels.of(self.axes, self.shape[:-2])
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its samples are floats or wider than 16 bits, and so have no 16-bit scale."""
         return self.dtype.kind == "f" or self.dtype.itemsize > 2
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it holds edges or a picture that sobelgl made. A saved slice is still data."""
+        words = self.record.split()
+        is_slice = "--view image" in self.record and not {"--contrast", "--colours"} & set(words)
+        return bool(words) and not is_slice
 
     @contextmanager
     def open(self) -> Iterator[Reader]:
-        """A function from a frame's index to the frame. Its errors name the file."""
+        """Yield a function from an index to a frame, which any thread may call.
+
+        It raises FileError if the frame cannot be read, or its file has changed.
+        """
         stamps = dict(zip(self.files, self.signature, strict=False))
 
         def checked(index: int) -> Frame:
             number = self.numbers[index] if self.numbers else index
             files = [self.frame_files[number]] if self.frame_files else self.files
-            with _unchanged(files, stamps), naming(files[0]):
+            with _unchanged(files, stamps), wrap_errors(files[0]):
                 frame = normalised(read(number), self.reading.nodata)
                 if frame.samples.shape != self.shape[-2:]:
                     raise InputError("a frame differs in size from what the header gave")
                 return frame
 
-        with naming(self.path):
+        with wrap_errors(self.path):
             opened = self.opener()
             read = opened.__enter__()
         try:
@@ -122,7 +146,7 @@ class FileError(InputError):
 
 
 def stamp(path: Path) -> object:
-    """Something that changes when the file is rewritten, replaced or removed."""
+    """Return a value that changes when the file is rewritten, replaced or removed."""
     try:
         status = path.stat()
     except OSError:
@@ -131,12 +155,13 @@ def stamp(path: Path) -> object:
 
 
 def signature(files: Iterable[Path]) -> tuple[object, ...]:
+    """Return the stamps of several files."""
     return tuple(map(stamp, files))
 
 
 @contextmanager
 def _unchanged(files: Iterable[Path], stamps: dict[Path, object]) -> Iterator[None]:
-    """Looks afterwards: whatever was read from a changed file, or failed to be, is void."""
+    """Raise FileError afterwards if a file has changed, whatever else happened."""
     try:
         yield
     finally:
@@ -146,19 +171,19 @@ def _unchanged(files: Iterable[Path], stamps: dict[Path, object]) -> Iterator[No
 
 
 def own_record(text: object) -> str:
-    """A file's text field if we wrote it, and otherwise nothing."""
+    """Return a file's text field if sobelgl wrote it, or else an empty string."""
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     return text if re.match(r"sobelgl \d", text) else ""
 
 
 def stateless(read: StoredReader) -> Opener:
-    """The opener for a reader that needs nothing kept open."""
+    """Return the opener for a reader that keeps nothing open."""
     return lambda: nullcontext(read)
 
 
 @contextmanager
-def naming(path: Path, failure: str = "cannot be read") -> Iterator[None]:
-    """Whatever a library raises over a file becomes one line, with the file's name."""
+def wrap_errors(path: Path, failure: str = "cannot be read") -> Iterator[None]:
+    """Turn any library's error into a one-line FileError that names the file."""
     try:
         yield
     except FileError:

@@ -1,18 +1,19 @@
-"""Results into files, a band of rows at a time. A file appears whole or not at all."""
+"""Writes results a band of rows at a time. A result's files appear together or not at all."""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from html import escape
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.formats import BY_NAME
-from sobelgl.files.geometry import Geometry
-from sobelgl.files.source import naming
+from sobelgl.files.formats import Format
+from sobelgl.files.geometry import Geometry, Placement
+from sobelgl.files.source import wrap_errors
 
 BAND_PIXELS = 1 << 20
 
@@ -21,11 +22,13 @@ class Target(NamedTuple):
     """A file to be written."""
 
     path: Path
-    format: str
+    format: Format
     shape: tuple[int, ...]
     dtype: str
     axes: str = ""
     geometry: Geometry = Geometry()
+    placement: Placement | None = None  # only if the format can hold it
+    bottom_up: bool = False
     record: str = ""  # "sobelgl VERSION --option value ...", for the format's text field
     coloured: bool = False  # whether each pixel is three bytes of RGB
     least_rows: int = 1  # in a band
@@ -35,14 +38,34 @@ class Target(NamedTuple):
         """The height of every band but each frame's last."""
         return min(self.shape[-2], max(self.least_rows, BAND_PIXELS // self.shape[-1]))
 
+    @property
+    def is_georeferenced(self) -> bool:
+        """Whether the file will have GeoTIFF tags."""
+        return self.format.name == "tif" and bool(self.geometry.geotags)
+
+    @property
+    def takes_mask(self) -> bool:
+        """Whether bands may be masked arrays. In a GeoTIFF of integers, 0 does not mean missing."""
+        return self.is_georeferenced and self.dtype != "float32" and self.axes in ("", "S")
+
+    @property
+    def sidecar(self) -> Path | None:
+        """The file in which GDAL looks for a coordinate system that the tags cannot hold."""
+        return sidecar_of(self.path) if self.is_georeferenced and self.geometry.crs else None
+
+
+def sidecar_of(path: Path) -> Path:
+    """Return the name of GDAL's metadata file for a raster."""
+    return path.with_name(f"{path.name}.aux.xml")
+
 
 def encode(target: Target, band: np.ndarray) -> Any:
-    """The part of writing a band that any thread can do, in any order."""
-    return BY_NAME[target.format].load_writer().encode(target, band)
+    """Prepare a band for writing. Any thread may do this, in any order."""
+    return target.format.load_writer().encode(target, band)
 
 
 def encode_bands(target: Target, rows: Iterator[np.ndarray]) -> Iterator[Any]:
-    """Encoded bands, from runs of rows of any length that stay within one frame each."""
+    """Regroup runs of rows, each within one frame, into bands, and encode them."""
     waiting, done = np.empty((0, target.shape[-1]), target.dtype), 0
     for run in rows:
         waiting = np.concatenate([waiting, run], dtype=target.dtype, casting="unsafe")
@@ -52,40 +75,72 @@ def encode_bands(target: Target, rows: Iterator[np.ndarray]) -> Iterator[Any]:
 
 
 def write(target: Target, bands: Iterator[Any], overwrite: bool) -> None:
-    """Writes each frame's encoded bands, top to bottom."""
-    with (
-        naming(target.path, "cannot be written"),
-        _whole_or_nothing(target.path, overwrite) as file,
-    ):
-        BY_NAME[target.format].load_writer().write(file, target, bands)
+    """Write one result from its encoded bands. Raises FileError if that fails."""
+    with Transaction(overwrite) as transaction:
+        transaction.write(target, bands)
 
 
-@contextmanager
-def _whole_or_nothing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
-    path = path.absolute()
-    if path.is_symlink() or not path.parent.is_dir():
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}.part")
-    try:
-        with partial.open("xb") as file:
-            if overwrite:
-                _keep_access(path, file)
-            yield file
-        if not overwrite and path.exists():
-            raise InputError("it appeared while the result was being made, and is left as it is")
+class Transaction:
+    """Writes hidden files, and renames them all when its `with` block ends without an error.
+
+    Several threads may write at once. Raises FileError if a file cannot be written or replaced.
+    """
+
+    def __init__(self, overwrite: bool) -> None:
+        self._overwrite = overwrite
+        self._pending: dict[Path, Path] = {}  # each final name, and its hidden file
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         try:
-            partial.replace(path)
-        except PermissionError as error:  # Windows keeps a file that is open or read-only
-            cause = "close the program that has it open, or check its permissions"
-            raise InputError(f"cannot be replaced: {cause}") from error
-    except BaseException:
-        partial.unlink(missing_ok=True)
-        raise
+            if not error:
+                self._commit()
+        finally:
+            for hidden in self._pending.values():
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    hidden.unlink()
+
+    def write(self, target: Target, bands: Iterator[Any]) -> None:
+        """Write each frame's encoded bands, from top to bottom."""
+        with self._open(target.path) as file:
+            target.format.load_writer().write(file, target, bands)
+        if target.sidecar:
+            with self._open(target.sidecar) as file:
+                system = escape(target.geometry.crs, quote=False)
+                file.write(f"<PAMDataset><SRS>{system}</SRS></PAMDataset>\n".encode())
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[IO[bytes]]:
+        with wrap_errors(path, "cannot be written"):
+            if path.is_symlink() or not path.parent.is_dir():
+                path = path.resolve()
+                path.parent.mkdir(parents=True, exist_ok=True)
+            mode = "ab" if path in self._pending else "xb"  # a further part of the same file
+            hidden = path.with_name(f".{path.name[:40]}.{os.urandom(4).hex()}.part")
+            with self._pending.setdefault(path, hidden).open(mode) as file:
+                if self._overwrite:
+                    _keep_access(path, file)
+                yield file
+
+    def _commit(self) -> None:
+        for path in self._pending:
+            with wrap_errors(path):
+                if not self._overwrite and path.exists():
+                    raise InputError("it appeared while the result was being made, and is kept")
+        for path, hidden in list(self._pending.items()):
+            with wrap_errors(path, "cannot be written"):
+                try:
+                    hidden.replace(path)
+                except PermissionError as error:  # Windows keeps a file that is open or read-only
+                    remedy = "close the program that has it open, or check its permissions"
+                    raise InputError(f"cannot be replaced: {remedy}") from error
+            del self._pending[path]
 
 
-def _keep_access(path: Path, file: BinaryIO) -> None:
-    """Gives the new file the owner and mode of the one that it replaces, before it holds data."""
+def _keep_access(path: Path, file: IO[bytes]) -> None:
+    """Give the new file the owner and mode of the one that it replaces, before it holds data."""
     if sys.platform == "win32" or not path.exists():
         return
     old = path.stat()

@@ -13,12 +13,16 @@ HAS_EGL = sys.platform not in ("win32", "darwin")
 
 
 def offscreen_context(cuda_device: int | None = None) -> AbstractContextManager[None]:
-    """Makes a 3.3 core context current, on that CUDA device if EGL offers it."""
+    """Make a 3.3 core context current, on that CUDA device if EGL offers it.
+
+    Raises OpenGLError if there is none.
+    """
     return _on_device(cuda_device) if HAS_EGL else hidden_window()
 
 
 @contextmanager
 def hidden_window() -> Iterator[None]:
+    """Make the context of a window that is never shown current."""
     from sobelgl.gl.window import Window
 
     with closing(Window((64, 64), vsync=False, visible=False)) as window, window.current():
@@ -38,8 +42,7 @@ def _on_device(cuda_device: int | None) -> Iterator[None]:
 def _enter(cleanup: Cleanup, cuda_device: int | None) -> None:
     from OpenGL import EGL
 
-    display = _display(cuda_device)
-    cleanup.defer(EGL.eglTerminate, display)
+    display = _display(cuda_device)  # never terminated, as other contexts may share it
     EGL.eglBindAPI(EGL.EGL_OPENGL_API)
     version = (EGL.EGLint * 7)(
         *(EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_CONTEXT_MINOR_VERSION, 3),

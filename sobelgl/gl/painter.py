@@ -3,9 +3,9 @@
 import ctypes
 from collections.abc import Callable
 from ctypes import c_float, c_int
+from functools import partial
 from pathlib import Path
 
-import glfw
 import numpy as np
 from OpenGL import GL
 from PIL import Image
@@ -21,40 +21,42 @@ Macros = tuple[tuple[str, int], ...]
 class Painter:
     """Owns the state of its context. Its objects go when the context does."""
 
-    def __init__(self) -> None:
+    def __init__(self, function_address: Callable[[str], int]) -> None:
         self._programs: dict[tuple[str, Macros], tuple[int, dict[str, tuple[float, ...]]]] = {}
         self._panels: dict[str, tuple[int, Image.Image]] = {}
         self._size = 0, 0
         self._table: np.ndarray | None = None
         self._table_texture = GL.glGenTextures(1)
-        # After each call through PyOpenGL, the thread must twice win the GIL back from a busy
-        # program. A frame's calls that only set state keep it, and those that may wait let go once.
-        self._use = _direct("glUseProgram", c_int)
-        self._bind = _direct("glBindTexture", c_int, c_int)
-        self._scissor = _direct("glScissor", c_int, c_int, c_int, c_int)
-        self._colour = _direct("glClearColor", c_float, c_float, c_float, c_float)
-        self._enable, self._disable = _direct("glEnable", c_int), _direct("glDisable", c_int)
-        self._clear = _direct("glClear", c_int, may_wait=True)
-        self._draw = _direct("glDrawArrays", c_int, c_int, c_int, may_wait=True)
+        # Each call through PyOpenGL releases the GIL twice, and a busy program then keeps it for
+        # milliseconds. So a frame's calls are direct, and release it only if they may wait.
+        direct = partial(_direct, function_address)
+        self._use = direct("glUseProgram", c_int)
+        self._bind = direct("glBindTexture", c_int, c_int)
+        self._scissor = direct("glScissor", c_int, c_int, c_int, c_int)
+        self._colour = direct("glClearColor", c_float, c_float, c_float, c_float)
+        self._enable, self._disable = direct("glEnable", c_int), direct("glDisable", c_int)
+        self._clear = direct("glClear", c_int, may_wait=True)
+        self._draw = direct("glDrawArrays", c_int, c_int, c_int, may_wait=True)
         # A core context draws nothing without a vertex array, even an empty one.
         GL.glBindVertexArray(GL.glGenVertexArrays(1))
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
         GL.glEnable(GL.GL_SCISSOR_TEST)
 
     def begin(self, size: tuple[int, int]) -> None:
-        """Starts a frame. Nothing is cleared, so every pixel must be drawn."""
+        """Start a frame. Nothing is cleared, so every pixel must be drawn."""
         if size != self._size:
             self._size = size
             GL.glViewport(0, 0, *size)
 
     def fill(self, colour: tuple[int, int, int], *boxes: Box) -> None:
+        """Fill rectangles with one colour."""
         self._colour(*(part / 255 for part in colour), 1)
         for box in boxes:
             self._clip(box)
             self._clear(GL.GL_COLOR_BUFFER_BIT)
 
     def look_up_in(self, table: np.ndarray) -> None:
-        """Makes these rows and columns of 8-bit RGB the shaders' `table`."""
+        """Make these rows and columns of 8-bit RGB the shaders' `table`."""
         if table is not self._table:
             self._table = table
             GL.glActiveTexture(GL.GL_TEXTURE1)
@@ -69,6 +71,7 @@ class Painter:
         macros: Macros = (),
         **uniforms: tuple[float, ...],
     ) -> None:
+        """Fill a rectangle with a fragment shader, compiling it on first use."""
         if (shader, macros) not in self._programs:
             self._programs[shader, macros] = _link(shader, macros), {}
         program, current = self._programs[shader, macros]
@@ -85,7 +88,7 @@ class Painter:
     def panel(
         self, name: str, picture: Image.Image, left: int, top: int, *, blend: bool = False
     ) -> None:
-        """Draws a Pillow RGBA image, which is uploaded only if it is not last time's."""
+        """Draw a Pillow RGBA image, which is uploaded only if it has changed."""
         texture, uploaded = self._panels.get(name) or (int(GL.glGenTextures(1)), None)
         if picture is not uploaded:
             self._panels[name] = texture, picture
@@ -103,19 +106,28 @@ class Painter:
 
 
 def _direct(
-    name: str, *types: type[c_int | c_float], may_wait: bool = False
+    function_address: Callable[[str], int],
+    name: str,
+    *types: type[c_int | c_float],
+    may_wait: bool = False,
 ) -> Callable[..., None]:
     prototype = ctypes.CFUNCTYPE if may_wait else ctypes.PYFUNCTYPE
-    return prototype(None, *types)(glfw.get_proc_address(name))
+    return prototype(None, *types)(function_address(name))
 
 
 def _fill(texture: int, picture: Image.Image) -> None:
     GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
     GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, GL.GL_NEAREST)
     GL.glTexImage2D(
-        GL.GL_TEXTURE_2D, 0, GL.GL_RGBA8, *picture.size, 0,
-        GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, picture.tobytes(),
-    )  # fmt: skip
+        GL.GL_TEXTURE_2D,
+        0,
+        GL.GL_RGBA8,
+        *picture.size,
+        0,
+        GL.GL_RGBA,
+        GL.GL_UNSIGNED_BYTE,
+        picture.tobytes(),
+    )
 
 
 def _link(shader: str, macros: Macros) -> int:

@@ -54,10 +54,11 @@ class UnpackBuffer:
         self.shape: tuple[int, ...] = ()
         self._texture_shape: tuple[int, ...] = ()
         self._capacity = 0
-        self._lent = self.closed = False
+        self._mapped = self.closed = False
         self.texture, self.name = int(GL.glGenTextures(1)), int(GL.glGenBuffers(1))
 
     def close(self) -> None:
+        """Delete the buffer and the texture."""
         if not self.closed:
             self.closed = True
             GL.glDeleteBuffers(1, [self.name])
@@ -65,10 +66,11 @@ class UnpackBuffer:
 
     @property
     def nbytes(self) -> int:
+        """The size of its pixels."""
         return prod(self.shape) * self.dtype.itemsize
 
     def has_room(self, shape: tuple[int, ...]) -> bool:
-        """Whether `resize` would keep the storage. Raises if it would be refused."""
+        """Return whether `resize` would keep the storage. Raises InputError for a bad shape."""
         self.check("resize")
         if len(shape) < 2 or len(shape) > 3 or min(shape) < 1 or prod(shape[2:]) not in CHANNELS:
             raise InputError(
@@ -79,7 +81,7 @@ class UnpackBuffer:
         return prod(map(int, shape)) * self.dtype.itemsize <= self._capacity
 
     def resize(self, shape: tuple[int, ...]) -> None:
-        """Sets the shape, and discards the pixels."""
+        """Set the shape, and discard the pixels. Raises OpenGLError if memory runs out."""
         if not self.has_room(shape):
             # Spare room keeps a window that is being dragged larger from reallocating each frame.
             size = max(prod(map(int, shape)) * self.dtype.itemsize, self._capacity * 3 // 2)
@@ -94,7 +96,7 @@ class UnpackBuffer:
         self.shape = tuple(map(int, shape))
 
     def upload(self) -> int:
-        """Copies the pixels into `texture`, which it binds to the active unit and returns."""
+        """Copy the pixels into `texture`, bind it to the active unit, and return its name."""
         self.check("upload", filled=True)
         height, width, *channels = self.shape
         (kind, bits), (prefix, layout) = self._type, CHANNELS[prod(channels)]
@@ -114,9 +116,10 @@ class UnpackBuffer:
         return self.texture
 
     def check(self, action: str, filled: bool = False) -> None:
+        """Raise LifecycleError if the buffer cannot be used now, or must be `filled` and is not."""
         if self.closed:
             raise LifecycleError(f"cannot {action} a pixel buffer that is closed")
-        if self._lent:
+        if self._mapped:
             raise LifecycleError(
                 f"cannot {action} a pixel buffer while it is mapped; leave the `with` block first"
             )
@@ -130,18 +133,18 @@ class UnpackBuffer:
             )
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
-        """Inside `with`, someone else has the pixels, and every use of the buffer is refused."""
+    def in_use(self) -> Iterator[None]:
+        """Refuse every other use of the buffer inside the `with` block, while CUDA has it."""
         self.check("map", filled=True)
-        self._lent = True
+        self._mapped = True
         try:
             yield
         finally:
-            self._lent = False
+            self._mapped = False
 
     @contextmanager
     def on_host(self) -> Iterator[Output]:
-        """The pixels in the host's memory, to be written in full."""
+        """Map the pixels into the host's memory, to be written in full."""
         access = GL.GL_MAP_WRITE_BIT | GL.GL_MAP_INVALIDATE_BUFFER_BIT
         with self._bound():
             address = GL.glMapBufferRange(TARGET, 0, self.nbytes, access)
@@ -162,6 +165,7 @@ class UnpackBuffer:
 
 
 def largest_side() -> int:
+    """Return the most pixels that a texture can have along a side."""
     return _get(GL.GL_MAX_TEXTURE_SIZE)
 
 
@@ -173,7 +177,7 @@ def _get(name: int) -> int:
 
 @contextmanager
 def _dense_rows() -> Iterator[None]:
-    """Sets how rows are unpacked, and afterwards restores what the program had set."""
+    """Set how rows are unpacked, and afterwards restore what the program had set."""
     found = {name: _get(name) for name in DENSE_ROWS}
     changed = [name for name in DENSE_ROWS if found[name] != DENSE_ROWS[name]]
     for name in changed:

@@ -5,25 +5,38 @@ context current, takes the `events`, draws and swaps.
 """
 
 import ctypes
-import re
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from sobelgl.core.errors import Cleanup, OpenGLError, one_line
-from sobelgl.gl.events import Button, Closed, Dropped, Event, Exposed, Key, Pointer, Resized, Wheel
-from sobelgl.gl.signals import signals_deferred
+from sobelgl.gl.events import (
+    Button,
+    Closed,
+    Dropped,
+    Event,
+    Exposed,
+    Key,
+    Pointer,
+    Resized,
+    Wheel,
+    latin,
+)
 
-NO_WINDOW = "cannot open a window ({}); use --headless or -o, which need no display"
+NO_WINDOW = (
+    "cannot open a window ({}); --serve shows it in a browser, as does Viewer(serve=True), and "
+    "--headless and -o need no display"
+)
 
 try:
     import glfw
+    from glfw.library import glfw as library
     from OpenGL import GL  # noqa: F401  (loads the library)
 except Exception as error:  # each raises its own kinds when a system library is missing
     raise OpenGLError(NO_WINDOW.format(one_line(error))) from error
@@ -49,11 +62,35 @@ HINTS = {
     glfw.STENCIL_BITS: 0,
 }
 
+# On macOS, GLFW updates the context from the main thread when the window is resized.
+EVENTS_TOUCH_CONTEXT = sys.platform == "darwin"
+NAP = 0.008  # between polls there, since sleeping inside GLFW would hold up drawing
+
+_events_or_drawing = threading.Lock()
 _open: list["Window"] = []  # GLFW has one queue of events, so a poll serves them all
 
 
+def _unwrapped(name: str, result: Any, *arguments: Any) -> Any:
+    """Bind a GLFW function again, without the check that raises a callback's pending exception.
+
+    pyGLFW keeps that exception for whichever thread calls next, which must not be the one that
+    draws.
+    """
+    return ctypes.CFUNCTYPE(result, *arguments)((name, library))
+
+
+_make_current = _unwrapped("glfwMakeContextCurrent", None, ctypes.c_void_p)
+_swap_interval = _unwrapped("glfwSwapInterval", None, ctypes.c_int)
+_swap_buffers = _unwrapped("glfwSwapBuffers", None, ctypes.c_void_p)
+_post_empty_event = _unwrapped("glfwPostEmptyEvent", None)
+_proc_address = _unwrapped("glfwGetProcAddress", ctypes.c_void_p, ctypes.c_char_p)
+
+
 class Window:
-    """GLFW is never terminated, since the program may have windows of its own."""
+    """A `Screen` on the desktop. Raises OpenGLError if it cannot be opened.
+
+    GLFW is never terminated, since the program may have windows of its own.
+    """
 
     def __init__(self, size: tuple[int, int], *, vsync: bool, visible: bool = True) -> None:
         self.awake = threading.Event()  # set by each event, and by whoever else has news
@@ -62,22 +99,22 @@ class Window:
         self._title = self._wanted_title = "sobelgl"
         self._visible = self._wanted_visible = visible
         self._sleeping = False
-        # By default the bindings only warn.
-        reporting, glfw.ERROR_REPORTING = glfw.ERROR_REPORTING, "raise"
+        self._last_key = 0
+        # The program may have its own error callback, so results are checked instead.
+        reporting, glfw.ERROR_REPORTING = glfw.ERROR_REPORTING, "ignore"
         try:
-            glfw.init()
+            _checked(glfw.init())
             glfw.default_window_hints()
             for hint, value in {**HINTS, glfw.VISIBLE: visible}.items():
                 glfw.window_hint(hint, value)
             self._handle = _create(size, self._title)
             glfw.default_window_hints()
-        except glfw.GLFWError as error:
-            cause = re.sub(r"^\(\d+\) b?['\"](.*)['\"]$", r"\1", str(error))
-            raise OpenGLError(NO_WINDOW.format(cause)) from error
         finally:
             glfw.ERROR_REPORTING = reporting
-        # Wayland never tears, and there a swap with vsync blocks while the window is hidden.
-        self._vsync = vsync and glfw.get_platform() != glfw.PLATFORM_WAYLAND
+        # Wayland and macOS never tear. With vsync, a swap blocks while the window is hidden on
+        # Wayland, and would hold up events on macOS.
+        wayland = glfw.get_platform() == glfw.PLATFORM_WAYLAND
+        self._vsync = vsync and not (wayland or EVENTS_TOUCH_CONTEXT)
         monitor = glfw.get_primary_monitor()
         self.period: float = 1 / ((monitor and glfw.get_video_mode(monitor).refresh_rate) or 60)
         self._measure()
@@ -85,13 +122,16 @@ class Window:
         _open.append(self)
 
     def close(self) -> None:
+        """Destroy the window."""
         _open.remove(self)
         glfw.destroy_window(self._handle)
 
     def poll(self, timeout: float = 0) -> None:
-        """Takes in events, after sleeping up to `timeout` for one."""
-        # An exception in a callback would be printed and lost, Ctrl-C's included.
-        with signals_deferred():
+        """Take in events, after sleeping up to `timeout` seconds for one."""
+        if EVENTS_TOUCH_CONTEXT and timeout:
+            time.sleep(min(timeout, NAP))
+            timeout = 0
+        with self.drawing(), _interrupts_kept():
             self._sleeping = timeout > 0
             try:
                 for window in _open:
@@ -103,40 +143,54 @@ class Window:
                 self._sleeping = False
 
     def post(self, event: Event) -> None:
+        """Queue an event for the thread that draws."""
         self._events.append(event)
         self.awake.set()
 
     # For the thread that draws.
 
     @contextmanager
-    def current(self) -> Iterator[None]:
-        glfw.make_context_current(self._handle)
+    def current(self, cuda_device: int | None = None) -> Iterator[None]:
+        """Make the context current on this thread. The desktop has chosen its GPU already."""
+        _make_current(self._handle)
         try:
-            glfw.swap_interval(int(self._vsync))
+            _swap_interval(int(self._vsync))
             yield
         finally:
-            glfw.make_context_current(None)
+            _make_current(None)
+
+    def drawing(self) -> AbstractContextManager[object]:
+        """Return a `with` block that keeps drawing and events apart, where they must be."""
+        return _events_or_drawing if EVENTS_TOUCH_CONTEXT else nullcontext()
+
+    def function_address(self, name: str) -> int:
+        """Return the address of an OpenGL function."""
+        return _proc_address(name.encode())
 
     def events(self) -> Iterator[Event]:
+        """Yield and remove the queued events."""
         while self._events:
             yield self._events.popleft()
 
     def swap(self) -> None:
-        glfw.swap_buffers(self._handle)
-        self._rouse()  # on X11, a swap can read the events that `poll` is waiting for
+        """Show what has been drawn."""
+        _swap_buffers(self._handle)
+        self._wake_main_thread()  # on X11, a swap can read the events that `poll` is waiting for
 
     def set_title(self, title: str) -> None:
+        """Have the main thread set the title."""
         if title != self._wanted_title:
             self._wanted_title = title
-            self._rouse()
+            self._wake_main_thread()
 
     def hide(self) -> None:
+        """Have the main thread hide the window."""
         self._wanted_visible = False
-        self._rouse()
+        self._wake_main_thread()
 
-    def _rouse(self) -> None:
+    def _wake_main_thread(self) -> None:
         if any(window._sleeping for window in tuple(_open)):
-            glfw.post_empty_event()
+            _post_empty_event()
 
     # For the main thread again.
 
@@ -150,7 +204,7 @@ class Window:
             glfw.hide_window(self._handle)
 
     def _measure(self, *_: object) -> None:
-        """Each question is a round trip to the X server, so they are asked only after a change."""
+        """Post the size. It takes round trips to the X server, so is done only after a change."""
         handle = self._handle
         size = glfw.get_framebuffer_size(handle)
         self._density = size[0] / max(1, glfw.get_window_size(handle)[0])
@@ -161,11 +215,15 @@ class Window:
         handle, post = self._handle, self.post
 
         def key(_: object, code: int, scancode: int, action: int, modifiers: int) -> None:
+            self._last_key = code
             if action != glfw.RELEASE and code in NAMED_KEYS:
                 post(Key("Shift+" * bool(modifiers & glfw.MOD_SHIFT) + NAMED_KEYS[code]))
             elif action == glfw.PRESS and modifiers & (glfw.MOD_CONTROL | glfw.MOD_SUPER):
                 letter = code != glfw.KEY_UNKNOWN and glfw.get_key_name(code, scancode)
-                post(Key(f"Ctrl+{(letter or '').upper()}"))
+                post(Key(f"Ctrl+{latin(letter or '', code).upper()}"))
+
+        def character(_: object, code: int) -> None:
+            post(Key(latin(chr(code), self._last_key).replace(" ", "Space")))
 
         def move(_: object, x: float, y: float) -> None:
             post(Pointer((x * self._density, y * self._density)))
@@ -178,7 +236,7 @@ class Window:
         glfw.set_window_content_scale_callback(handle, self._measure)
         glfw.set_key_callback(handle, key)
         # Characters, not key codes: `+` and `-` are elsewhere on other keyboard layouts.
-        glfw.set_char_callback(handle, lambda _, code: post(Key(chr(code).replace(" ", "Space"))))
+        glfw.set_char_callback(handle, character)
         glfw.set_cursor_pos_callback(handle, move)
         glfw.set_cursor_enter_callback(handle, lambda _, inside: inside or post(Pointer(None)))
         glfw.set_mouse_button_callback(handle, button)
@@ -188,12 +246,45 @@ class Window:
         glfw.set_window_close_callback(handle, lambda _: post(Closed()))
 
 
+@contextmanager
+def _interrupts_kept() -> Iterator[None]:
+    """Raise afterwards a KeyboardInterrupt or SystemExit that ctypes would lose in a callback."""
+    lost: list[BaseException] = []
+    hook, thread = sys.unraisablehook, threading.current_thread()
+
+    def keep(unraisable: Any) -> None:
+        ends_program = not isinstance(unraisable.exc_value, Exception)
+        if ends_program and threading.current_thread() is thread:
+            lost.append(unraisable.exc_value)
+        else:
+            hook(unraisable)
+
+    try:
+        sys.unraisablehook = keep
+        yield
+    finally:
+        sys.unraisablehook = hook
+    if lost:
+        raise lost[0]
+
+
+def _checked(result: Any) -> Any:
+    """Return a GLFW call's result, or raise OpenGLError with this thread's last error."""
+    if not result:
+        cause = glfw.get_error()[1] or b"GLFW gives no reason"
+        raise OpenGLError(NO_WINDOW.format(cause.decode(errors="replace")))
+    return result
+
+
 def _create(size: tuple[int, int], title: str) -> object:
-    """GLFW tries the new context out, which releases one that it does not know on that thread."""
-    create = partial(glfw.create_window, *size, title, None, None)
-    if sys.platform == "linux":  # where a window belongs to no thread
-        with ThreadPoolExecutor(1) as aside:
-            return aside.submit(create).result()
+    """Create a window, and keep the program's own context current, which GLFW would release."""
+
+    def create() -> object:
+        return _checked(glfw.create_window(*size, title, None, None))
+
+    if sys.platform == "linux":  # where any thread may create a window
+        with ThreadPoolExecutor(1) as other_thread:
+            return other_thread.submit(create).result()
     with Cleanup() as cleanup:
         if sys.platform == "win32":
             wgl = ctypes.WinDLL("opengl32")

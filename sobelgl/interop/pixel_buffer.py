@@ -3,7 +3,7 @@
     once:       allocate the buffer, register it
     each frame: map, fetch the pointer and check its size, launch, unmap, upload, draw
     to grow:    unregister, reallocate, register
-    to finish:  synchronise, unregister, delete the OpenGL objects, let go of CUDA
+    to finish:  unregister, delete the OpenGL objects, release the CUDA context
 
 The OpenGL calls are in `gl/unpack_buffer.py`.
 """
@@ -23,7 +23,8 @@ from numpy.typing import DTypeLike
 from sobelgl.core.errors import Cleanup, CudaError, LifecycleError
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.arrays import stream_handle
-from sobelgl.engines.cuda.context import Context
+from sobelgl.engines.cuda.context import Context, entered, leave, restores_context
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import DeviceArray, Scratch
 from sobelgl.gl.unpack_buffer import UnpackBuffer
 
@@ -49,13 +50,17 @@ class PixelBuffer:
         texture: The name of the OpenGL texture that `upload` fills.
         transfer: "interop" if kernels write the buffer itself. "copy" if OpenGL is not on the
             CUDA device, so that the pixels pass through the host at each unmap.
+
+    Raises:
+        SobelError: For a bad shape or type, with no current OpenGL context, or if CUDA fails.
     """
 
+    @restores_context
     def __init__(
         self, shape: tuple[int, ...], dtype: DTypeLike = np.uint16, *, device: int | None = None
     ) -> None:
         self._resource: object = None  # CUDA's handle for the buffer, while it is registered
-        self._staging = Scratch()
+        self._staging = Scratch(wait=lambda: None)  # each mapping ends with a wait
         self._failed = False
         # Everything is released in the reverse of this order, also if a step fails.
         with Cleanup() as cleanup:
@@ -72,10 +77,15 @@ class PixelBuffer:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Rows and columns, and channels if they were given."""
         return self._gl.shape
 
+    @restores_context
     def resize(self, shape: tuple[int, ...]) -> None:
-        """Sets the shape, and discards the pixels. The storage is kept unless it must grow."""
+        """Set the shape, and discard the pixels. The storage is kept unless it must grow.
+
+        Raises SobelError for a bad shape, or if the buffer is mapped or closed.
+        """
         if not self._gl.has_room(shape):
             # A registration outlives a change of storage, and then maps the old store or fails.
             self._unregister()
@@ -83,31 +93,34 @@ class PixelBuffer:
         if self.transfer == "interop" and self._resource is None:
             with self._context:
                 name = self._gl.name
-                self._resource = driver.call("cuGraphicsGLRegisterBuffer", name, WRITE_DISCARD)
+                self._resource = cu.cuGraphicsGLRegisterBuffer(name, WRITE_DISCARD)
 
     @contextmanager
     def map(self, stream: object = None) -> Iterator["Mapping"]:
-        """Lends the pixels to CUDA, with the buffer's CUDA context current.
+        """Give the pixels to CUDA for a `with` block, and yield their `Mapping`.
 
-        Write every pixel, on `stream`: a PyCUDA, CuPy or PyTorch stream, or a handle. Left
-        out, it is the default stream. Entering and leaving both wait for that stream.
+        The buffer's CUDA context is current inside. Write every pixel, on `stream`: a PyCUDA, CuPy
+        or PyTorch stream, or a handle. Left out, it is the default stream. Entering and leaving
+        both wait for that stream. Raises SobelError if the buffer is mapped or closed, or CUDA
+        fails.
         """
         handle = stream_handle(stream)
         with Cleanup() as cleanup:
-            cleanup.enter_context(self._gl.lent())
+            cleanup.defer(leave, entered())  # in case Ctrl-C interrupts the context's own exit
+            cleanup.enter_context(self._gl.in_use())
             cleanup.enter_context(self._context)
             _open_mappings[cleanup] = threading.current_thread()
             cleanup.defer(_open_mappings.pop, cleanup)
             self._failed = False
-            # Waiting here and before the unmap brings a kernel's fault to light while OpenGL does
-            # not yet depend on the stream.
-            self._call("cuStreamSynchronize", handle)
+            # Wait here and before the unmap, so that a kernel's fault is reported before OpenGL
+            # depends on the stream.
+            self._call(cu.cuStreamSynchronize, handle)
             if self.transfer == "interop":
                 pointer = self._map(cleanup, handle)
             else:
                 pointer = self._staging.array((1, self._gl.nbytes), "uint8").pointer
                 cleanup.defer(self._copy_through_host, pointer, handle)
-            cleanup.defer(self._call, "cuStreamSynchronize", handle)
+            cleanup.defer(self._call, cu.cuStreamSynchronize, handle)
             mapping = Mapping(pointer, self.shape, self.dtype, handle)
             cleanup.defer(mapping.expire)
             yield mapping
@@ -115,31 +128,37 @@ class PixelBuffer:
     def _map(self, cleanup: Cleanup, stream: int) -> int:
         if self._resource is None:
             raise LifecycleError("cannot map a pixel buffer whose resize failed; resize it again")
-        self._call("cuGraphicsMapResources", 1, self._resource, stream)
-        cleanup.defer(self._call, "cuGraphicsUnmapResources", 1, self._resource, stream)
-        pointer, size = self._call("cuGraphicsResourceGetMappedPointer", self._resource)
+        self._call(cu.cuGraphicsMapResources, 1, self._resource, stream)
+        cleanup.defer(self._call, cu.cuGraphicsUnmapResources, 1, self._resource, stream)
+        pointer, size = self._call(cu.cuGraphicsResourceGetMappedPointer, self._resource)
         if size < self._gl.nbytes:
             sizes = f"the mapped buffer has {size} bytes, not {self._gl.nbytes}"
             raise CudaError(f"{sizes}: {driver.REMEDIES[205]}")
         return int(pointer)
 
     def upload(self) -> int:
-        """Copies the pixels into `texture`, which it binds to the active unit and returns."""
+        """Copy the pixels into `texture`, bind it to the active unit, and return its name.
+
+        Raises SobelError if the buffer is mapped or closed, or CUDA has failed.
+        """
         if self._failed:
             raise LifecycleError("cannot upload a pixel buffer after CUDA has failed; close it")
         return self._gl.upload()
 
     def close(self) -> None:
-        """Releases everything. Safe to repeat."""
+        """Release everything. Safe to repeat. Raises SobelError while the buffer is mapped."""
         self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
         return self
 
+    @restores_context
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None,
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         if not self._gl.closed:
             self._gl.check("close")
             self._cleanup.__exit__(kind, error, traceback)
@@ -149,13 +168,12 @@ class PixelBuffer:
         with self._context, Cleanup() as cleanup:
             cleanup.defer(self._staging.free)
             if resource is not None:
-                cleanup.defer(driver.call, "cuGraphicsUnregisterResource", resource)
-                driver.call("cuCtxSynchronize")
+                cleanup.defer(cu.cuGraphicsUnregisterResource, resource)
 
-    def _call(self, name: str, *args: object) -> Any:
-        """A driver call on the frame's path. Once one fails, OpenGL is kept off the buffer."""
+    def _call(self, function: Any, *args: object) -> Any:
+        """Make a driver call of a frame. Once one fails, OpenGL must not use the buffer."""
         try:
-            return driver.call(name, *args)
+            return function(*args)
         except CudaError:
             self._failed = True
             raise
@@ -163,8 +181,8 @@ class PixelBuffer:
     def _copy_through_host(self, pointer: int, stream: int) -> None:
         if not self._failed:
             with self._gl.on_host() as pixels:
-                self._call("cuMemcpyDtoHAsync", pixels.pointer, pointer, pixels.nbytes, stream)
-                self._call("cuStreamSynchronize", stream)
+                self._call(cu.cuMemcpyDtoHAsync, pixels.pointer, pointer, pixels.nbytes, stream)
+                self._call(cu.cuStreamSynchronize, stream)
 
 
 class Mapping:
@@ -176,7 +194,7 @@ class Mapping:
 
     @property
     def pointer(self) -> int:
-        """The device address, which may differ each time the buffer is mapped."""
+        """The device address, which each mapping may change. Raises SobelError once unmapped."""
         if self._pointer is None:
             raise LifecycleError("the pixel buffer is no longer mapped; map it again for a pointer")
         return self._pointer
@@ -186,30 +204,32 @@ class Mapping:
         return DeviceArray.dense(self.pointer, self.shape, self.dtype.name).interface(self.stream)
 
     def expire(self) -> None:
+        """Invalidate the pointer."""
         self._pointer = None
 
 
 @atexit.register
 def _unmap_at_exit() -> None:
-    """A suspended generator can hold a mapping, and PyCUDA aborts if a context is left pushed."""
+    """End the mappings that suspended generators still hold."""
     for cleanup, thread in reversed(list(_open_mappings.items())):
         if thread is threading.current_thread():
             cleanup.close()
 
 
 def _draws_on(device: int) -> bool:
-    """Whether the current OpenGL context is on this CUDA device."""
-    cu = driver.bindings()
+    """Return whether the current OpenGL context is on this CUDA device."""
     # Where OpenGL is not NVIDIA's at all, the question itself fails, with 999 or 304.
-    failed, count, devices = cu.cuGLGetDevices(16, cu.CUGLDeviceList.CU_GL_DEVICE_LIST_ALL)
+    failed, count, devices = driver.bindings().cuGLGetDevices(
+        16, cu.CUGLDeviceList.CU_GL_DEVICE_LIST_ALL
+    )
     if not failed and device in map(int, devices[:count]):
         return True
-    _say_once()
+    _warn_once()
     return False
 
 
 @cache
-def _say_once() -> None:
+def _warn_once() -> None:
     logging.getLogger(__name__).warning(
         "OpenGL is not on the CUDA device, so frames are copied through the host; "
         "`sobelgl --doctor` says how to avoid that"

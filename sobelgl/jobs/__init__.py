@@ -1,1 +1,1 @@
-"""Writing, checking and measuring frames."""
+"""Work on whole files: choosing automatic values, writing results, and checking them."""

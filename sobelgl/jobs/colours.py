@@ -1,70 +1,39 @@
-"""Contrast, colour maps and the overlay, for the window's shader and for files alike.
+"""Colour maps and the overlay, for the window's shader and for files alike.
 
 A pixel's colour is `table(...)[row, column]`. Its image value gives the row, and its edge value the
-column, each as a level: the value out of 65535, rounded to one out of 255.
+column. Each value, out of 65535, is rounded to a level out of 255. A colour image looks up each of
+its channels, and takes the same channel of what it finds.
 """
 
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
-from sobelgl.core.settings import FLOAT32_MAX, WHITE, Region, Settings
-from sobelgl.engines.interface import Readable
-from sobelgl.jobs.measuring import evenly_spaced
-from sobelgl.jobs.request import Contrast
+from sobelgl.core.measures import VIEWS
+from sobelgl.core.options import Contrast
+from sobelgl.core.settings import FLOAT32_MAX, WHITE, Settings
+from sobelgl.engines import Engine, LoadedFrame
+from sobelgl.engines.definition import PlainFrame
+from sobelgl.files.source import Frame
 
 # Rows 0 to 255 are the image's levels, and columns 0 to 510 the edges', from -255 to 255.
 ZERO_COLUMN = 255
 MISSING_ROW, MISSING_COLUMN = 256, 511
 NO_ROW, NO_COLUMN = 257, 512  # where a view, or a side of the split, does not show that layer
 
+CACHED_PIXELS = 1 << 16  # looked up at a time, so that the temporaries stay in the cache
+
 MISSING = 0.0, 0.36, 0.28
 WARM, COLD = (1.0, 0.75, 0.1), (0.1, 0.7, 1.0)  # positive and negative; on white, their complements
 UNDER_OVERLAY = 0.7  # the image's brightness
 
-# The share of the samples left beyond black and beyond white: more than there are hot pixels.
-OUTLIERS = 0.003
 
-
-class Scaled(Protocol):
-    """The file's own value is `(sample + offset) * scale + intercept`, as in a `Frame`."""
-
-    @property
-    def offset(self) -> float: ...
-    @property
-    def scale(self) -> float: ...
-    @property
-    def intercept(self) -> float: ...
-
-
-def sampled_values(samples: Readable, frame: Scaled) -> np.ndarray:
-    """Enough of the file's finite values to judge the contrast by."""
-    height, width = samples.shape
-    if height * width <= 1 << 17:
-        values = samples.read(Region.whole(samples.shape))
-    else:
-        rows = (Region(0, y, width, 1) for y in evenly_spaced(height, 64))
-        values = np.concatenate([samples.read(row) for row in rows])
-    values = values[np.isfinite(values)].astype(np.float64)
-    return (values + frame.offset) * frame.scale + frame.intercept
-
-
-def contrast_of(samples: Iterable[np.ndarray]) -> Contrast:
-    """Black and white for these finite values. A flat image is black, and anything on it white."""
-    values = np.sort(np.concatenate([*samples, np.empty(0)]))
-    if not values.size:
-        return 0.0, 1.0
-    for beyond in (round(OUTLIERS * (values.size - 1)), 0):
-        low, high = values[[beyond, -1 - beyond]].tolist()
-        if low < high:
-            return low, high
-    return low, low + max(1.0, abs(low) * 1e-9)
-
-
-def image_settings(frame: Scaled, contrast: Contrast, dtype: str = "uint16") -> Settings:
-    """The settings that spread this contrast from 0 to 65535."""
+def image_settings(
+    frame: Frame | LoadedFrame, contrast: Contrast, dtype: str = "uint16"
+) -> Settings:
+    """Return the settings that spread this contrast from 0 to 65535."""
     low, high = contrast
     black = min(
         max((low - frame.intercept) / frame.scale - frame.offset, -FLOAT32_MAX), FLOAT32_MAX
@@ -73,24 +42,58 @@ def image_settings(frame: Scaled, contrast: Contrast, dtype: str = "uint16") -> 
     return Settings(strength, view="image", dtype=dtype, black=black)
 
 
-def is_signed(settings: Settings) -> bool:
-    return settings.measure in ("x", "y") and settings.view not in ("image", "mask")
+def loaded_colour(
+    frame: Frame, engine: Engine | None = None
+) -> Callable[[], Sequence[LoadedFrame]] | None:
+    """Return a function that loads a colour frame's channels once, or None for a grey frame."""
+
+    def channel(slot: int, plane: Frame) -> LoadedFrame:
+        held = engine.load(plane.samples, slot) if engine else PlainFrame(plane.samples)
+        return LoadedFrame(held, plane.offset, plane.scale, plane.intercept)
+
+    colour = frame.colour
+    return cache(lambda: list(map(channel, (1, 2, 3), colour()))) if colour else None
+
+
+def shows_colour(view: str, colours: str) -> bool:
+    """Return whether a colour image keeps its colours. Shown alone, it can take ember's."""
+    return VIEWS[view].has_both or (VIEWS[view].image and colours != "ember")
+
+
+def layers_of(
+    settings: Settings, frame: Frame | LoadedFrame, floats: bool, contrast: Contrast | None
+) -> tuple[Settings | None, Settings | None]:
+    """Return the settings of a picture's edges and of its image, or None for a layer it lacks.
+
+    Both have 16 bits, unless a sign, or the missing samples of `floats`, need float32.
+    """
+    view = settings.layers
+    if view.mask:
+        return settings._replace(dtype="uint16"), None
+    dtype = "float32" if floats or settings.is_signed else "uint16"
+    edges = settings._replace(view="edges", dtype=dtype) if view.edges else None
+    if not view.image:
+        return edges, None
+    if contrast:
+        return edges, image_settings(frame, contrast, dtype)
+    return edges, settings._replace(view="image", dtype=dtype, black=-frame.offset)
 
 
 @lru_cache(16)
 def table(view: str, colours: str, signed: bool, inverted: bool) -> np.ndarray:
-    """8-bit RGB, 258 rows by 513 columns. `inverted` says that the file's lowest value is white."""
+    """Return 258 by 513 RGB colours. `inverted` says that the file's lowest value is white."""
     edges, image = np.linspace(-1, 1, 511)[:, None], np.linspace(0, 1, 256)[:, None]
     image = 1 - image if inverted else image
     # Beside or under the edges, the image stays grey.
-    plain = "grey" if colours == "ember" and view in ("overlay", "split") else colours
+    layers = VIEWS[view]
+    plain = "grey" if colours == "ember" and layers.has_both else colours
     image_shades = _shades(image, plain)
     edge_shades = _diverging(edges, colours) if signed else _shades(abs(edges), colours)
 
     shades = np.full((NO_ROW + 1, NO_COLUMN + 1, 3), MISSING, np.float32)
     shades[:MISSING_ROW, NO_COLUMN] = image_shades
     shades[NO_ROW, :MISSING_COLUMN] = edge_shades
-    if view == "overlay":
+    if layers.has_both and not layers.divided:
         under = UNDER_OVERLAY * image_shades[:, None]
         ink = edge_shades if colours == "ember" else np.where(signed & (edges < 0), COLD, WARM)
         shades[:MISSING_ROW, :MISSING_COLUMN] = under + (ink - under) * abs(edges)
@@ -98,11 +101,31 @@ def table(view: str, colours: str, signed: bool, inverted: bool) -> np.ndarray:
     return np.rint(255 * shades).astype(np.uint8)
 
 
-def coloured(table: np.ndarray, image: np.ndarray | None, edges: np.ndarray | None) -> np.ndarray:
-    """What the shader does: RGB from the engine's values for either layer, or both."""
-    row = NO_ROW if image is None else _levels(image, 0, 0, MISSING_ROW)
-    column = NO_COLUMN if edges is None else _levels(edges, -WHITE, ZERO_COLUMN, MISSING_COLUMN)
-    return table.reshape(-1, 3).take(row * table.shape[1] + column, axis=0)
+def coloured(
+    table: np.ndarray, image: Sequence[np.ndarray], edges: np.ndarray | None
+) -> np.ndarray:
+    """Look up the RGB colours of one layer or both, as the shader does.
+
+    `image` has no planes, a grey one, or red, green and blue.
+    """
+    shape = (image[0] if edges is None else edges).shape
+    result, step = np.empty((*shape, 3), np.uint8), 1 + CACHED_PIXELS // (1 + shape[1])
+    for part in (slice(top, top + step) for top in range(0, shape[0], step)):
+        rows: Sequence[Any] = [_levels(plane[part], 0, 0, MISSING_ROW) for plane in image] or [
+            NO_ROW
+        ]
+        column = (
+            NO_COLUMN
+            if edges is None
+            else _levels(edges[part], -WHITE, ZERO_COLUMN, MISSING_COLUMN)
+        )
+        entries = [row * table.shape[1] + column for row in rows]
+        if len(entries) == 1:
+            result[part] = table.reshape(-1, 3).take(entries[0], axis=0)
+        else:
+            for channel, entry in enumerate(entries):
+                result[part, :, channel] = table.take(3 * entry + channel)
+    return result
 
 
 def _levels(values: np.ndarray, lowest: int, zero: int, missing: int) -> np.ndarray:
@@ -129,7 +152,7 @@ def _diverging(values: np.ndarray, colours: str) -> np.ndarray:
 
 
 def _oklab_ramp(t: np.ndarray, first_hue: float, last_hue: float) -> np.ndarray:
-    """Lightness rises evenly in the Oklab space, while the hue turns."""
+    """Return colours whose lightness rises evenly in the Oklab space, while the hue turns."""
     hue, chroma = np.radians(first_hue + (last_hue - first_hue) * t), 0.03 + t * (0.53 - 0.47 * t)
     lab = np.hstack([0.08 + 0.89 * t, chroma * np.cos(hue), chroma * np.sin(hue)])
     cones = lab @ [[1, 1, 1], [0.3963, -0.1056, -0.0895], [0.2158, -0.0639, -1.2915]]

@@ -1,85 +1,97 @@
-"""What a call of `sobel()` asks for, checked."""
+"""Checks the arguments of `sobel()` and `choose()`."""
 
-from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
-from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.settings import (
-    MEASURES,
-    RESULT_TYPES,
-    Settings,
-    checked_choice,
-    checked_nodata,
-    checked_smooth,
-    checked_strength,
-    checked_threshold,
-)
+from sobelgl.core.measures import VIEWS
+from sobelgl.core.options import Options, checked_choice
+from sobelgl.core.settings import RESULT_TYPES, Settings
 
-if TYPE_CHECKING:
-    from sobelgl.engines.interface import Readable
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+EDGE_VIEWS = [name for name, view in VIEWS.items() if not view.image]
 
 
-class Request(NamedTuple):
-    settings: Settings
-    auto_smooth: bool
-    auto_threshold: bool
-    nodata: float | None
+class Call(NamedTuple):
+    """Checked options, with their settings if those do not depend on the array."""
 
-    def resolved(
-        self, shape: tuple[int, ...], frames: Callable[[list[int]], Iterable["Readable"]]
-    ) -> Settings:
-        """The settings for an array of this shape. `frames` gives those that `auto` looks at."""
-        if not (self.auto_smooth or self.auto_threshold) or 0 in shape:
-            return self.settings
-        from sobelgl.jobs.measuring import evenly_spaced
-        from sobelgl.jobs.noise import resolve
-        from sobelgl.jobs.strength import SAMPLED_FRAMES
-
-        picked = frames(evenly_spaced(prod(shape[:-2]), SAMPLED_FRAMES))
-        return resolve(
-            picked, self.settings, smooth=self.auto_smooth, threshold=self.auto_threshold
-        )
+    options: Options
+    dtype: str
+    settings: Settings | None
 
 
-def checked_request(*arguments: Any) -> Request:
-    """Remembered, unless an argument is an array, a list or the like, which could change."""
-    fixed = all(map(_is_fixed, map(type, arguments)))
-    return _remembered(*arguments) if fixed else _request(*arguments)
+def not_compiled(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a function a graph break in `torch.compile`, which would otherwise trace into it."""
+
+    @wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        torch = sys.modules.get("torch")
+        if torch and torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def checked_call(*arguments: Any) -> Call:
+    """Check `_call`'s arguments, or raise InputError. Cached, unless one could be changed."""
+    return _cached_call(*arguments) if _are_constant(arguments) else _call(*arguments)
+
+
+def _are_constant(values: tuple[Any, ...]) -> bool:
+    return all(map(_is_immutable, map(type, values))) or all(
+        _are_constant(each) if type(each) is tuple else _is_immutable(cast(type, type(each)))
+        for each in values
+    )
 
 
 @cache
-def _is_fixed(kind: type) -> bool:
+def _is_immutable(kind: type) -> bool:
     return issubclass(kind, int | float | str | type | np.dtype | None) or kind.__name__ == "dtype"
 
 
-def _request(
-    strength: object, measure: object, dtype: object, out_dtype: object, smooth: object,
-    threshold: object, view: object, nodata: object,
-) -> Request:  # fmt: skip
-    view = checked_choice("view", view, ("edges", "mask"))
+def _call(
+    strength: Any,
+    measure: Any,
+    dtype: Any,
+    out_dtype: Any,
+    smooth: Any,
+    threshold: Any,
+    view: Any,
+    nodata: Any,
+    volume: Any,
+    spacing: Any,
+) -> Call:
+    options = Options(
+        measure=measure,
+        view=checked_choice("view", view, EDGE_VIEWS),
+        strength=strength,
+        smooth=smooth,
+        threshold=threshold,
+        nodata=nodata,
+        volume=bool(volume),
+        spacing=spacing,
+    )
+    if options.spacing and not options.volume:
+        raise InputError("spacing is for volume=True")
+    if options.strength in (None, "auto"):
+        raise InputError(f"strength must be a finite number, 0 or more, not {strength!r}")
     names = {_type_name(given) for given in (dtype, out_dtype) if given is not None}
     if len(names) > 1:
         raise InputError(f"dtype is {_type_name(dtype)}, but out is {out_dtype}; give only one")
-    types, usual = (("uint8",), "uint8") if view == "mask" else (RESULT_TYPES, "float32")
-    if threshold is None:
-        threshold = "auto" if view == "mask" else 0
-    auto_smooth, auto_threshold = (isinstance(a, str) and a == "auto" for a in (smooth, threshold))
-    settings = Settings(
-        checked_strength(strength),
-        checked_choice("measure", measure, MEASURES),
-        view,
-        checked_choice("the result's dtype", names.pop() if names else usual, types),
-        smooth=0.0 if auto_smooth else checked_smooth(smooth),
-        threshold=0.0 if auto_threshold else checked_threshold(threshold),
-    )
-    return Request(settings, auto_smooth, auto_threshold, checked_nodata(nodata))
+    allowed = dict.fromkeys(map(options.result_type, RESULT_TYPES))
+    name = names.pop() if names else options.result_type("float32")
+    checked_choice("the result's dtype", name, allowed)
+    return Call(options, name, None if options.varies_by_channel else options.settings(name))
 
 
-_remembered = lru_cache(256)(_request)
+_cached_call = lru_cache(256)(_call)
 
 
 def _type_name(dtype: Any) -> str:
@@ -90,6 +102,7 @@ def _type_name(dtype: Any) -> str:
 
 
 def check_out(wanted: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+    """Raise InputError unless an `out` of this shape and strides can take the result."""
     if shape != wanted:
         raise InputError(f"out has shape {shape}, but the input has shape {wanted}")
     if (
@@ -101,7 +114,10 @@ def check_out(wanted: tuple[int, ...], shape: tuple[int, ...], strides: tuple[in
 
 
 def has_one_channel(shape: tuple[int, ...]) -> bool:
-    """Whether the last axis is a grey image's only channel. Refuses colour, and a single axis."""
+    """Return whether the last axis is a grey image's only channel.
+
+    Raises InputError for colour, and for fewer than two axes.
+    """
     if len(shape) < 2:
         raise InputError(f"an image needs two axes, but the array has shape {shape}")
     if len(shape) > 2 and shape[-1] in (3, 4):

@@ -5,26 +5,20 @@ import time
 from contextlib import suppress
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from sobelgl.core.arrays import OTHER_AXES, HostArray, host_array, image_axes_last
-from sobelgl.core.errors import Cleanup, InputError
-from sobelgl.core.settings import (
-    BACKENDS,
-    MEASURES,
-    VIEWS,
-    checked_choice,
-    checked_nodata,
-    checked_smooth,
-    checked_strength,
-    checked_threshold,
-)
+from sobelgl.core.arrays import HostArray, host_array, labelled
+from sobelgl.core.errors import Cleanup, InputError, LifecycleError
+from sobelgl.core.options import Automatic, Options, checked_choice
+from sobelgl.core.settings import BACKENDS, Spacing
+from sobelgl.core.volumes import depth_axis
 from sobelgl.engines import open_engine
-from sobelgl.engines.cuda.arrays import GpuArray, on_gpu
+from sobelgl.engines.cuda.arrays import GpuArray, is_being_captured, on_gpu
+from sobelgl.engines.cuda.context import restores_context
 from sobelgl.engines.cuda.engine import CudaEngine
-from sobelgl.jobs.request import COLOURS, Automatic, Request
 from sobelgl.viewer.feeds.arrays import ArrayFeed
 from sobelgl.viewer.feeds.copies import GpuCopy, HostCopy
+from sobelgl.viewer.screens import open_cell, open_screen
 from sobelgl.viewer.state import starting
 from sobelgl.viewer.tasks.saving import Saver
 from sobelgl.viewer.workers import Workers
@@ -43,18 +37,27 @@ class Viewer:
                 pass
 
     Use it from the main thread. It draws on a thread of its own, and leaves the program's CUDA and
-    OpenGL contexts alone.
+    OpenGL contexts alone. Close it before the program calls `glfw.terminate()`.
 
     Args:
         title: Shown in the title and the status bar, and the name of saved files.
         strength: A number, or "auto" to follow the frames until the user sets one.
-        measure: "l1", "l2", "x" or "y".
+        measure: "l1", "l2", "x", "y", or "canny" for thin outlines.
         view: "edges", "image", "overlay", "split" or "mask".
         smooth: The sigma of a Gaussian that comes first, from 0 to 16 pixels, or "auto".
         threshold: Edge values under this become 0. A number or "auto", as a mask's is by default.
+            Outlines take a pair (low, high), and both this and `smooth` are "auto" by default.
         nodata: Samples of this value are missing.
+        volume: Filter stacks in three dimensions, as `sobel` does.
+        spacing: A voxel's proportions as (z, y, x).
         colours: "grey", "inverted" or "ember".
+        channel_axis: The axis that holds RGB or RGBA. By default, a last axis of length 3 or 4.
+        serve: True or a port, to show it in a browser at the address in `url`. By default it is a
+            window, but in a notebook with the `web` extra it is in the cell. False forces a window.
         backend: The engine for NumPy arrays: "auto", "cuda" or "cpu". GPU arrays use their GPU.
+
+    Raises:
+        SobelError: If an option cannot be used, or no window or port can be opened.
     """
 
     def __init__(
@@ -64,30 +67,34 @@ class Viewer:
         strength: Automatic = "auto",
         measure: str = "l1",
         view: str = "edges",
-        smooth: Automatic = 0.0,
-        threshold: Automatic | None = None,
+        smooth: Automatic | None = None,
+        threshold: Automatic | tuple[float, float] | None = None,
         nodata: float | None = None,
+        volume: bool = False,
+        spacing: Spacing | None = None,
         colours: str = "grey",
+        channel_axis: int | None = None,
+        serve: bool | int | None = None,
         backend: str = "auto",
     ) -> None:
-        request = Request(
-            measure=checked_choice("measure", measure, MEASURES),
-            view=checked_choice("view", view, VIEWS),
-            strength="auto" if strength == "auto" else checked_strength(strength),
-            smooth="auto" if smooth == "auto" else checked_smooth(smooth),
-            threshold=threshold if threshold in (None, "auto") else checked_threshold(threshold),
-            colours=checked_choice("colours", colours, COLOURS),
+        options = Options(
+            measure=measure,
+            view=view,
+            strength=strength,
+            smooth=smooth,
+            threshold=threshold,
+            nodata=nodata,
+            volume=bool(volume),
+            spacing=spacing,
+            colours=colours,
         )
-        self._state, self._title, self._nodata = (
-            starting(request),
-            str(title),
-            checked_nodata(nodata),
-        )
+        self._state, self._title = starting(options), str(title)
         self._backend = checked_choice("backend", backend, BACKENDS)
-        from sobelgl.gl.window import Window  # here, so that the class imports without OpenGL
-        from sobelgl.viewer.loop import SIZE
-
-        self._window = Window(SIZE, vsync=True)
+        self._channel_axis = channel_axis
+        cell = open_cell() if serve is None else None
+        port = None if serve is None or serve is False else 0 if serve is True else serve
+        self._window, self.url = (cell, None) if cell else open_screen(port)
+        self._in_cell = cell is not None
         self._on_engine = Cleanup()  # the engine, the copies in its memory, and the loop
         self._loop: Loop | None = None
         self._gpu: CudaEngine | None = None  # the engine, if it was opened for a GPU array
@@ -98,10 +105,13 @@ class Viewer:
     def __enter__(self) -> Self:
         return self
 
+    @restores_context
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None,
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         if not self.closed:
             self.closed = True
             atexit.unregister(self._close_at_exit)
@@ -111,65 +121,93 @@ class Viewer:
             cleanup.__exit__(kind, error, traceback)
 
     def close(self) -> None:
-        """Closes the window and releases everything. Safe to repeat."""
+        """Close the window and release everything. Safe to repeat.
+
+        Raises the error that stopped the drawing, if it has not been raised yet.
+        """
         self.__exit__(None, None, None)
 
+    @restores_context
     def show(self, array: object) -> bool:
-        """Hands over a frame or a stack, and passes on input. False once the window is closed.
+        """Show a frame or a stack, and pass on input. Return False once the window is closed.
 
-        The array is copied where it lives, so the program may overwrite it straight away. Its
-        shape and type may change from call to call. It never waits for a frame to be drawn.
+        The array is copied where it is stored, so the program may overwrite it at once. Its shape
+        and type may change from call to call. This never waits for a frame to be drawn.
+
+        Raises SobelError for an array that cannot be shown, or if drawing has failed.
         """
         if self.closed:
             return False
-        named = image_axes_last(array)
-        array = array if named is None else named.data
+        letters, nodata = None, self._state.given.nodata
+        if names := labelled(array):
+            array = (names.array if self._channel_axis is None else cast(Any, array)).data
+            letters = names.letters
+            nodata = names.nodata if nodata is None else nodata
         source = on_gpu(array) or host_array(array)
         shape = source.layout.shape if isinstance(source, GpuArray) else source.samples.shape
         if len(shape) < 2 or 0 in shape:
             raise InputError(f"an array of shape {shape} has no image to show")
+        if (axis := self._channel_axis) is not None:
+            if (
+                len(shape) < 3
+                or axis not in range(-len(shape), len(shape))
+                or shape[axis] not in (1, 3, 4)
+            ):
+                raise InputError(
+                    f"axis {axis!r} of an array of shape {shape} is not grey, RGB or RGBA"
+                )
+            source, letters = source.with_last(axis % len(shape)), None
+        if self._state.given.volume:
+            depth_axis("Q" * (len(shape) - 2) if letters is None else letters)
+        if isinstance(source, GpuArray) and is_being_captured(source):
+            raise LifecycleError("show cannot be part of a CUDA graph; call it outside the capture")
         try:
             if time.monotonic() - self._window.polled > POLL_PERIOD:
                 self._window.poll()
             if self._loop and not self._loop.running:
                 self.close()
             elif isinstance(source, GpuArray):
-                self._show_from_gpu(source)
+                self._show_from_gpu(source, letters, nodata)
             else:
-                self._show_from_host(source, None if named is None else named.dims[:-2])
+                self._show_from_host(source, letters, nodata)
         except BaseException as error:
             self.__exit__(type(error), error, error.__traceback__)
             raise
         return not self.closed
 
+    @restores_context
     def wait(self) -> None:
-        """Keeps showing the last array, until the window is closed."""
-        if not self.closed:
+        """Keep showing the last array until the window is closed.
+
+        In a notebook's cell it returns at once, since input arrives only after the cell has ended.
+        Raises SobelError if drawing fails.
+        """
+        if self._in_cell:
+            if self._loop:
+                self._feed.streaming = False
+        elif not self.closed:
             with self:
                 loop = self._loop or self._start(None)
                 self._feed.streaming = False
                 loop.wait()
 
-    def _show_from_gpu(self, array: GpuArray) -> None:
+    def _show_from_gpu(self, array: GpuArray, letters: str | None, nodata: float | None) -> None:
         if not self._gpu or self._gpu.device != array.device:
             self._start(array.device)
         assert self._gpu
-        copy = self._feed.spare(GpuCopy, partial(GpuCopy, self._gpu, self._nodata))
-        copy.fill(array)
+        copy = self._feed.spare(GpuCopy, partial(GpuCopy, self._gpu))
+        copy.fill(array, letters, nodata)
         self._feed.put(copy)
 
-    def _show_from_host(self, array: HostArray, names: tuple[object, ...] | None) -> None:
+    def _show_from_host(self, array: HostArray, letters: str | None, nodata: float | None) -> None:
         if not self._loop:
             self._start(None)
-        letters = (
-            None if names is None else "".join(OTHER_AXES.get(str(n).lower(), "Q") for n in names)
-        )
-        copy = self._feed.spare(HostCopy, partial(HostCopy, self._nodata))
-        copy.fill(array, letters)
+        copy = self._feed.spare(HostCopy, HostCopy)
+        copy.fill(array, letters, nodata)
         self._feed.put(copy)
 
     def _start(self, device: int | None) -> "Loop":
-        """The first array chooses the engine, and one that comes on another device does again."""
+        """Start the loop. The first array chooses the engine, as does one on another device."""
         from sobelgl.viewer.loop import Loop
 
         self._on_engine.close()

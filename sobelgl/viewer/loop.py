@@ -4,14 +4,15 @@ import threading
 import time
 from contextlib import closing
 
-from sobelgl.core.errors import Cleanup
+from sobelgl.core.errors import Cleanup, InputError
+from sobelgl.core.options import require_sigmas
+from sobelgl.core.samples import require_smoothable
 from sobelgl.engines import Engine
 from sobelgl.gl.events import Exposed
-from sobelgl.gl.signals import signals_deferred
-from sobelgl.gl.window import Window
+from sobelgl.gl.screen import Screen
 from sobelgl.viewer.drawing.display import Display
-from sobelgl.viewer.feeds import Feed, Scene
-from sobelgl.viewer.state import Command, State
+from sobelgl.viewer.feeds import Feed, Scene, Stack
+from sobelgl.viewer.state import Command, State, all_tuned, keys, with_volume
 from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.tasks.auto import Tuner
 from sobelgl.viewer.tasks.focus import Focus
@@ -19,7 +20,6 @@ from sobelgl.viewer.tasks.playback import Playback
 from sobelgl.viewer.tasks.saving import Saver
 from sobelgl.viewer.workers import Workers
 
-SIZE = 1280, 720
 TICK = 0.1  # the longest that either thread sleeps, in seconds
 
 
@@ -31,23 +31,29 @@ class Loop:
     """
 
     def __init__(
-        self, window: Window, engine: Engine, workers: Workers, feed: Feed, saver: Saver,
-        state: State, frames: int | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        window: Screen,
+        engine: Engine,
+        workers: Workers,
+        feed: Feed,
+        saver: Saver,
+        state: State,
+        frames: int | None = None,
+    ) -> None:
         self._window, self._engine, self._workers, self._feed = window, engine, workers, feed
         self._saver, self._tuner, self._focus = saver, Tuner(workers), Focus(workers)
         self._playback, self._frames = Playback(), frames
         self._error: BaseException | None = None
         self.state, self.running = state, True
         self.seconds: float | None = None
+        self._ended = threading.Event()
         # A daemon, or a program that forgets to close it would never reach its exit handlers.
-        self._thread = threading.Thread(target=self._run, name="sobelgl-window", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._run, name="sobelgl-window", daemon=True).start()
 
     # On the main thread.
 
     def wait(self) -> None:
-        """Passes on the window's events until the loop has ended."""
+        """Pass on the window's events until the loop has ended."""
         try:
             while self.running:
                 self._window.poll(TICK)
@@ -56,12 +62,18 @@ class Loop:
             raise
 
     def close(self) -> None:
-        """Ends the loop after its frame, and raises the error that had ended it, if one had."""
-        with signals_deferred(self._saver.abandon):
-            self.running = False
-            self._window.awake.set()
-            while self._thread.is_alive():
-                self._thread.join(TICK)
+        """End the loop after its current frame, and raise the error that stopped it, if any."""
+        self.running = False
+        self._window.awake.set()
+        interrupt = None
+        while not self._ended.is_set():  # the window must outlive the thread, even after Ctrl-C
+            try:
+                self._ended.wait(TICK)
+            except BaseException as caught:
+                interrupt = caught
+                self._saver.abandon()
+        if interrupt:
+            raise interrupt
         error, self._error = self._error, None
         if error:
             raise error
@@ -75,16 +87,17 @@ class Loop:
                 cleanup.defer(self._workers.close)
                 for part in (self._feed, self._tuner, self._focus):
                     cleanup.defer(part.close)
-                cleanup.enter_context(self._window.current())
-                self._turns(cleanup.enter_context(closing(Display(self._window, self._engine))))
+                cleanup.enter_context(self._window.current(self._engine.device))
+                self._iterate(cleanup.enter_context(closing(Display(self._window, self._engine))))
         except BaseException as error:
             self._error = error
         finally:
             if self.running:
                 self.running = False
                 self._window.hide()  # now, since the program may be slow to close it
+            self._ended.set()
 
-    def _turns(self, display: Display) -> None:
+    def _iterate(self, display: Display) -> None:
         window, scene, refresh = self._window, Scene(), 0.0
         while self.running:
             window.awake.clear()
@@ -94,10 +107,14 @@ class Loop:
                     display.invalidate()
             quitting = Command.QUIT in self.state.requests
             scene = self._update(scene)
+            if self.state.held_keys:
+                held, self.state = self.state.held_keys, keys.release_held(self.state)
+                if held != self.state.held_keys and not quitting:
+                    continue  # to serve what they ask for before anything is drawn
             if quitting:
                 return
             if self._frames and scene.picture and scene.arrived:
-                self._rush(display, scene, self._frames)
+                self._time_frames(display, scene, self._frames)
                 return
             if hidden := 0 in self.state.window:
                 display.invalidate()
@@ -109,19 +126,25 @@ class Loop:
             window.awake.wait(self._playback.wait if playing else TICK)
 
     def _update(self, last: Scene) -> Scene:
-        """Brings the state up to date, and returns what there is to draw."""
+        """Bring the state up to date, and return what there is to draw."""
         if self._workers.failure:
             raise self._workers.failure
         state = self._feed.update(self._playback.update(self.state, last.arrived))
         if stack := self._feed.stack:
-            state = self._tuner.update(state, stack)
+            state = self._tuner.update(_as_volume(state, stack), stack)
             state = self._focus.update(state, stack, last.picture is not None)
             state = self._saver.update(state, stack)
         self.state = state._replace(requests=())
         scene = self._feed.scene(state)._replace(focus=self._focus.curve)
+        if scene.picture and state.tuning.smooth:
+            try:
+                require_smoothable(scene.picture.span)
+            except InputError as error:
+                self.state = all_tuned(self.state, lambda tuning: tuning.with_smooth(0.0))
+                self.state = self.state._replace(message=str(error))
         return scene if state.tuning.ready else scene._replace(picture=None, arrived=False)
 
-    def _rush(self, display: Display, scene: Scene, frames: int) -> None:
+    def _time_frames(self, display: Display, scene: Scene, frames: int) -> None:
         display.draw(self.state, scene)  # the first waits for compilers
         started = time.perf_counter()
         for _ in range(frames):
@@ -132,3 +155,15 @@ class Loop:
             display.draw(self.state, scene, afresh=True)
         display.finish()
         self.seconds = time.perf_counter() - started
+
+
+def _as_volume(state: State, stack: Stack) -> State:
+    """Take the stack's spacing, or go back to two dimensions and say why."""
+    if not state.volume:
+        return state
+    try:
+        state = state._replace(spacing=stack.voxel(state.given.spacing))
+        require_sigmas(state.settings)
+    except InputError as error:
+        return with_volume(state, False)._replace(message=f"Cannot filter as a volume: {error}.")
+    return state

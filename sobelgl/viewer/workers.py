@@ -1,4 +1,4 @@
-"""Threads for whatever is too slow for the one that draws."""
+"""Threads for work that is too slow for the one that draws."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +12,10 @@ Result = TypeVar("Result")
 
 
 class Workers:
-    """Each job wakes the loop as it ends. One that fails, but for a bad file, is the `failure`."""
+    """A thread pool that wakes the loop as each job ends.
+
+    `failure` is the first error, other than a bad file's.
+    """
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.wake = wake
@@ -21,16 +24,18 @@ class Workers:
         self._in_use: list[object] = []
 
     def close(self) -> None:
-        """Waits for the jobs."""
+        """Wait for the jobs."""
         self._pool.shutdown()
 
     def start(self, work: Callable[[], Result], using: object = None) -> Future[Result]:
+        """Start a job, and note the object that it is `using`."""
         self._in_use.append(using)
         future = self._pool.submit(work)
         future.add_done_callback(partial(self._end, using))
         return future
 
     def are_using(self, thing: object) -> bool:
+        """Return whether an unfinished job uses this object."""
         return thing in self._in_use
 
     def _end(self, using: object, future: Future[Result]) -> None:

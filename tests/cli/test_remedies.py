@@ -1,6 +1,7 @@
 """Advice fits the platform, and the driver and compiler, in hand."""
 
 import platform
+from types import SimpleNamespace
 
 import pytest
 
@@ -58,7 +59,7 @@ def test_each_platform_gets_its_own_advice_and_no_others(pretend, monkeypatch, a
 def test_a_remote_screen_is_not_taken_for_a_hybrid_laptop(pretend, monkeypatch):
     pretend("Linux")
     monkeypatch.setenv("DISPLAY", "localhost:10.0")
-    assert "VirtualGL" in remedies.opengl_elsewhere()
+    assert "--serve" in remedies.opengl_elsewhere()
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,8 @@ def test_a_remote_screen_is_not_taken_for_a_hybrid_laptop(pretend, monkeypatch):
 )
 def test_a_compiler_that_does_not_fit(monkeypatch, installed, nvrtc, known, gpu, remedy):
     answers = {"nvrtcVersion": (nvrtc, 0), "nvrtcGetSupportedArchs": known}
-    monkeypatch.setattr(compiler, "_call", answers.get)
-    monkeypatch.setattr(driver, "call", {"cuDriverGetVersion": installed}.get)
+    monkeypatch.setattr(compiler, "nvrtc", lambda: SimpleNamespace(**answers))
+    monkeypatch.setattr(compiler, "_call", lambda answer: answer)
+    monkeypatch.setattr(compiler, "cu", SimpleNamespace(cuDriverGetVersion=lambda: installed))
     with pytest.raises(CudaError, match=remedy):
         compiler.check_compiler(gpu)

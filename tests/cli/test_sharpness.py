@@ -12,7 +12,7 @@ from scenes import discs
 from scipy import ndimage
 
 from sobelgl.engines import on_host
-from sobelgl.jobs.measuring import focus
+from sobelgl.jobs.sharpness import focus
 
 STACK = np.stack([ndimage.gaussian_filter(900.0 * discs(90), s) for s in (3, 1, 2)]).astype("f4")
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from frames import noise, regions
+from frames import PLAIN_MEASURES, noise, regions
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from sobelgl.core import reference
 from sobelgl.core.gaussian import weights
-from sobelgl.core.settings import MEASURES, Region, Settings
+from sobelgl.core.settings import Region, Settings
 
 SHAPES = st.tuples(st.integers(1, 30), st.integers(1, 30))
 
@@ -20,7 +20,9 @@ def by_scipy(frame, measure):
     return values[measure].astype(np.float32)
 
 
-@given(SHAPES, st.sampled_from(["int16", "uint16"]), st.sampled_from(MEASURES), st.floats(0, 2))
+@given(
+    SHAPES, st.sampled_from(["int16", "uint16"]), st.sampled_from(PLAIN_MEASURES), st.floats(0, 2)
+)
 def test_equals_scipy(shape, dtype, measure, strength):
     frame = noise(shape, dtype)
     wanted = by_scipy(frame, measure) * np.float32(strength)
@@ -41,7 +43,7 @@ def test_regions_are_blocks_of_the_whole(shape, pooled, data):
         assert image[row, column] == np.float32(frame[y : y + size, x : x + size].mean())
 
 
-@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize("measure", PLAIN_MEASURES)
 def test_a_missing_sample_spoils_its_whole_neighbourhood(measure):
     frame = np.ones((5, 5), np.float32)
     frame[2, 2] = np.nan
@@ -66,7 +68,7 @@ def test_strength_multiplies_in_float32():
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (70, 91)])
 def test_smoothing_equals_scipy(shape, sigma):
     frame = noise(shape) >> 4
-    wanted = by_scipy(ndimage.gaussian_filter(frame.astype(float), sigma, mode="nearest"), "x")
+    wanted = by_scipy(ndimage.gaussian_filter(frame.astype(float), sigma), "x")
     got = reference.render(frame, Settings(measure="x", smooth=sigma))
     np.testing.assert_allclose(got, wanted, rtol=0, atol=0.01)
 
@@ -89,8 +91,7 @@ def test_smoothing_leaves_out_holes_which_neither_grow_nor_ring():
     frame[10:20, :9] = frame[30, 30] = np.nan
     holes = np.isnan(frame)
     sums, kept = (
-        ndimage.gaussian_filter(np.where(holes, 0, plane).astype(float), 3, mode="nearest")
-        for plane in (frame, 1)
+        ndimage.gaussian_filter(np.where(holes, 0, plane).astype(float), 3) for plane in (frame, 1)
     )
     wanted = by_scipy(sums / kept, "l1")
     wanted[ndimage.binary_dilation(holes, np.ones((3, 3)))] = np.nan

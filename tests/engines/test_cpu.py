@@ -8,18 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from frames import assert_same_bits, edges, noise, regions
+from frames import assert_same_bits, edges, noise, regions, volume_edges
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from llvmlite import binding
 
 from sobelgl import sobel
 from sobelgl.core import reference
-from sobelgl.core.errors import InputError
 from sobelgl.core.settings import RESULT_TYPES, Region, Settings
 from sobelgl.engines import Output, on_host
-from sobelgl.engines.cpu import code, engine, loops, plan, rounding, team
-from sobelgl.engines.cpu.job import Variant
+from sobelgl.engines.cpu import code, engine, loops, passes, plan, rounding, thread_pool
+from sobelgl.engines.cpu.arguments import Variant
 
 HOST = code.this_processor()
 X86 = {
@@ -72,8 +71,9 @@ def run(program):
 
 @pytest.mark.parametrize("result", RESULT_TYPES)
 @pytest.mark.parametrize("width", [1, 17, 18, 33, 34, 35, 66, 131])
-def test_stores_past_the_cache_at_every_alignment(planning, result, width):
-    planning(CACHE_BYTES=0)
+def test_stores_past_the_cache_at_every_alignment(planning, monkeypatch, result, width):
+    planning(STREAMED_WIDTH=0)
+    monkeypatch.setattr(code.Processor, "streaming_bytes", 0)
     frame, chosen = noise((5, width)), Settings(0.1, dtype=result)
     for start in range(32):
         canvas, wanted = np.full((2, frame.size + 64), 7, result)
@@ -89,7 +89,9 @@ def test_stores_past_the_cache_at_every_alignment(planning, result, width):
 def test_small_tasks_fit_together_and_stay_in_their_scratch(planning, monkeypatch, source, pooled):
     def fenced(threads, loop, job, frames, result, _, each):
         memory = np.full(threads * each + 8192, 0xFF, np.uint8)  # NaN, should any of it be used
-        team.share(threads, loop, job, frames, result, memory.ctypes.data + 4096, each)
+        thread_pool.run_on_threads(
+            threads, loop, job, frames, result, memory.ctypes.data + 4096, each
+        )
         assert memory[:4096].min() == memory[-4096:].min() == 0xFF
 
     @settings(max_examples=30)
@@ -99,9 +101,11 @@ def test_small_tasks_fit_together_and_stay_in_their_scratch(planning, monkeypatc
         frames = noise(shape) if source == "uint16" else with_holes(shape, source)
         chosen = Settings(measure="x", smooth=data.draw(st.sampled_from([0, 0.3, 1.2, 2, 16])))
         assert_matches(frames, chosen, data.draw(regions(shape[1:], pooled)))
+        if not pooled:
+            assert_matches(frames, chosen._replace(measure="canny", dtype="uint8", threshold=500))
 
     planning(PIXELS_PER_THREAD=1, RING_BYTES=8000)
-    monkeypatch.setattr(engine, "share", fenced)
+    monkeypatch.setattr(passes, "run_on_threads", fenced)
     check()
 
 
@@ -132,10 +136,8 @@ def test_sleeping_threads_are_woken_only_for_a_large_job(planning):
     assert threads((2160, 3840), awake=False) == 16
 
 
-def test_an_unknown_measure_and_a_short_output_are_refused():
+def test_a_short_output_is_refused():
     frames, region = on_host(noise((2, 3, 3))), Region(0, 0, 3, 3)
-    with pytest.raises(InputError, match="measure"):
-        frames.fetch(Settings(measure="z"), region)
     room = np.empty(17, "float32")
     with pytest.raises(ValueError, match="cannot hold"):
         frames.render(Settings(), region, Output(room.ctypes.data, room.nbytes))
@@ -164,6 +166,10 @@ def test_narrower_processors_give_the_same_bits(planning, monkeypatch, name):
     assert_matches(noise(shape, "uint64"), Settings(1, "y"), Region.whole(shape, 3))
     assert_matches(with_holes(shape), Settings(smooth=1.5))
     assert_matches(with_holes(shape, "float64"), Settings(smooth=0.5))
+    assert_matches(with_holes(shape), Settings(1, "canny", dtype="uint8", smooth=1, threshold=9e3))
+    for volume in (noise((4, *shape)), with_holes((4, *shape))):
+        assert_same_bits(sobel(volume, volume=True), volume_edges(volume))
+        assert_same_bits(sobel(volume, volume=True, smooth=1), volume_edges(volume, smooth=1))
     halves = noise(shape).view("float16")
     assert_same_bits(sobel(halves), edges(halves.astype("float32")))
 
@@ -182,7 +188,11 @@ def test_loops_call_no_library(monkeypatch, triple):
     monkeypatch.setattr(binding, "create_mcjit_compiler", listing)
     for source in "float32", "uint64":
         with pytest.raises(Listed, match="sqrtpd") as assembly:
-            loops.loop(Variant(source, "uint16", "l2", True, True, False, True, False), oldest)
+            loops.compiled(
+                loops.Loop,
+                Variant(source, "uint16", "l2", True, True, False, False, True, False),
+                oldest,
+            )
         assert "call" not in str(assembly.value)
 
 
@@ -217,7 +227,7 @@ def test_bracketed_roots_have_the_bits_of_float64(scale):
     assert_same_bits(computed(processor("skylake-avx512"), rounding.magnitude, gx, gy), wanted)
 
 
-def test_callers_share_the_team():
+def test_callers_share_the_threads():
     frames = [noise((500, 600), seed=n) for n in range(4)]
     wanted = [edges(frame, smooth=1) for frame in frames]
     with ThreadPoolExecutor(4) as pool:

@@ -5,14 +5,15 @@ from itertools import cycle, product
 import needs
 import numpy as np
 import pytest
-from frames import assert_same_bits, noise, regions, step
+from frames import PLAIN_MEASURES, assert_same_bits, noise, regions, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sobelgl.core import reference
-from sobelgl.core.settings import KERNELS, MEASURES, RESULT_TYPES, WIDE_TYPES, Region, Settings
+from sobelgl.core.settings import KERNELS, RESULT_TYPES, WIDE_TYPES, Region, Settings
 from sobelgl.engines import open_engine
 
+VALUES = *PLAIN_MEASURES, "image"
 # Widths around the sizes of the kernels' vectors, warps and tiles.
 WIDTHS = st.integers(1, 20) | st.sampled_from([119, 120, 128, 129, 239, 240, 241, 248, 480, 777])
 
@@ -32,9 +33,9 @@ def assert_matches(engine, frame, chosen, region, names=("tuned",)):
 @pytest.mark.parametrize(
     ("value", "source", "result"),
     [
-        *product([*MEASURES, "image"], ["int16", "uint16", "float32"], RESULT_TYPES),
+        *product(VALUES, ["int16", "uint16", "float32"], RESULT_TYPES),
         *product(["l1", "image"], WIDE_TYPES, ["float32"]),
-        *zip([*MEASURES, "image"], WIDE_TYPES, cycle(["uint16"])),
+        *zip(VALUES, WIDE_TYPES, cycle(["uint16"])),
         ("l2", "float64", "float32"),
     ],
 )

@@ -4,11 +4,12 @@ from itertools import cycle, product
 
 import needs
 import pytest
+from frames import PLAIN_MEASURES
 
 from sobelgl.core.errors import CudaError
 from sobelgl.core.resources import KERNELS as FOLDER
-from sobelgl.core.samples import engine_type
-from sobelgl.core.settings import KERNELS, MEASURES, RESULT_TYPES, Settings
+from sobelgl.core.samples import engine_type, real_type
+from sobelgl.core.settings import CUBIC, KERNELS, RESULT_TYPES, Settings
 from sobelgl.core.threads import in_order
 from sobelgl.engines.cuda.compile import C_TYPES, cubin
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
@@ -16,7 +17,7 @@ from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
 SETTINGS = [
     *(
         Settings(measure=measure, dtype=dtype)
-        for measure, dtype in zip(MEASURES, RESULT_TYPES * 2, strict=True)
+        for measure, dtype in zip(PLAIN_MEASURES, cycle(RESULT_TYPES))
     ),
     Settings(view="image", dtype="uint16"),
     Settings(view="mask", dtype="uint8"),
@@ -40,6 +41,16 @@ FILTERS = {
 COPIES = [
     copy_variant(source, engine_type(source, c), c) for source in C_TYPES for c in (False, True)
 ]
+COPIES += [copy_variant(source, source, False, "range") for source in ("int64", "uint64")]
+FILTERS |= {
+    filter_variant(Settings(smooth=sigma), source, Form(nodata=True))
+    for source, sigma in product(["uint8", "int16", "float16", "float64"], [0, 2])
+}
+for source in ("uint8", "float32", "float64"):
+    smoothing = Settings(smooth=1).smoothing(real_type(source))
+    for each in (*smoothing, Settings(spacing=CUBIC), *Settings(measure="canny").in_stages()):
+        FILTERS.add(filter_variant(each, source, Form()))
+    FILTERS.add(filter_variant(Settings(), source, Form(strided=True)))
 
 
 @needs.bindings
@@ -47,15 +58,15 @@ COPIES = [
 def test_variants_compile(kernel):
     variants = [variant for variant in (*FILTERS, *COPIES) if variant.kernel == kernel]
     codes = set(in_order(lambda variant: cubin(kernel, variant.macros, 90), variants))
-    assert len(codes) > 5
+    assert len(codes) > 1
     assert all(code.startswith(b"\x7fELF") for code in codes)
 
 
 @needs.bindings
-def test_a_job_that_differs_from_the_hosts_does_not_compile():
+def test_arguments_that_differ_from_the_hosts_do_not_compile():
     macros = dict(filter_variant(Settings(), "int16", Form()).macros)
     macros["LAYOUT"] = macros["LAYOUT"].replace("result,8", "result,16")
-    with pytest.raises(CudaError, match="Job differs"):
+    with pytest.raises(CudaError, match="Arguments differs"):
         cubin("tuned", tuple(macros.items()), 90)
 
 

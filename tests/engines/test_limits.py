@@ -7,17 +7,19 @@ generations differ, the least is taken.
 import re
 from contextlib import nullcontext
 from ctypes import sizeof
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 
 import needs
 import pytest
 
-from sobelgl.core.errors import CudaError
-from sobelgl.core.settings import KERNELS, MAX_SMOOTH, Region, Settings
+from sobelgl.core.errors import CudaError, InputError
+from sobelgl.core.settings import CUBIC, KERNELS, MAX_SMOOTH, Region, Settings
 from sobelgl.engines.cuda import compile as compiler
 from sobelgl.engines.cuda import engine, launch, textures
 from sobelgl.engines.cuda.memory import DeviceArray, Scratch, stacks
+from sobelgl.engines.cuda.passes import Passes
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
 
 GRID = 2**31 - 1, 65535, 65535
@@ -35,13 +37,13 @@ def gpu(monkeypatch):
     """The real engine, which notes its launches and textures in place of making them."""
     seen = SimpleNamespace(launches=[], textures=[])
     monkeypatch.setattr(launch, "check_compiler", lambda _: None)
-    monkeypatch.setattr(launch.Kernels, "_function", lambda _, variant: variant)
-    monkeypatch.setattr(launch.Launch, "__call__", lambda one, *_: seen.launches.append(one))
+    monkeypatch.setattr(launch.Kernels, "_functions", lambda _, variant: variant)
+    monkeypatch.setattr(launch.Launch, "__call__", lambda one, *_, **__: seen.launches.append(one))
     monkeypatch.setattr(textures, "_create", lambda pixels: seen.textures.append(pixels) or 1)
     monkeypatch.setattr(textures.Textures, "destroy", lambda _: None)
     seen.engine = object.__new__(engine.CudaEngine)
     vars(seen.engine).update(
-        kernels=launch.Kernels(75), _textures=textures.Textures(), _turn=nullcontext
+        kernels=launch.Kernels(75), _textures=textures.Textures(None), _locked=nullcontext
     )
     return seen
 
@@ -76,6 +78,23 @@ def test_grids_blocks_and_textures(gpu, kernel, sigma, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize(
+    "settings", [Settings(measure="canny", smooth=1), Settings(smooth=1, spacing=CUBIC)]
+)
+def test_the_grids_of_outlines_and_volumes(gpu, settings, shape):
+    frames, room = DeviceArray.dense(0, shape, "uint16"), partial(DeviceArray.dense, 0)
+    run = partial(
+        Passes(gpu.engine.kernels, 0, room).filter, frames, room(shape, "float32"), settings
+    )
+    if shape[1] * shape[2] >= 2**32:
+        with pytest.raises(InputError, match="32 pixels"):
+            run()
+    else:
+        run()
+        assert_launches_fit(gpu.launches)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_the_grids_of_conversions(gpu, shape):
     source, result = (DeviceArray.dense(0, shape, dtype) for dtype in ("uint8", "uint16"))
     gpu.engine.kernels.convert(source, result, 0)
@@ -90,6 +109,13 @@ LARGEST = [
     filter_variant(L2._replace(kernel="shared"), "float64", Form()),
     filter_variant(L2._replace(kernel="texture"), "float32", Form()),
     filter_variant(Settings(view="image", kernel="texture"), "float64", Form()),
+    filter_variant(Settings(measure="canny", dtype="uint8"), "float64", Form()),
+    filter_variant(L2._replace(spacing=CUBIC), "float64", Form()),
+    *(
+        filter_variant(each, "float64", Form())
+        for each in L2._replace(smooth=2).smoothing("float64")
+    ),
+    filter_variant(L2, "float64", Form(strided=True)),
     copy_variant("float64", "float64", colour=True),
 ]
 
@@ -99,9 +125,11 @@ LARGEST = [
 def test_registers_shared_memory_and_launch_bounds(monkeypatch, architecture):
     """The compiler refuses too much shared memory, and only warns of bounds that cannot be met."""
 
-    def unless_warned(program, kind):
-        assert b"warning" not in output(program, "ProgramLog")
-        return output(program, kind)
+    def unless_warned(program, *getters):
+        nvrtc = compiler.nvrtc()
+        log = output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        assert b"warning" not in log
+        return output(program, *getters)
 
     output = compiler._output
     monkeypatch.setattr(compiler, "_output", unless_warned)

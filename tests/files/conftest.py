@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,8 @@ def image(command, tmp_path):
     def read(content, name="Ünï code.DAT", view="image"):
         if content is not None:
             (tmp_path / name).write_bytes(content)
-        assert command(name, "--view", view, "-o", "out.npy", "--overwrite") == (0, "", "")
+        status, stdout, stderr = command(name, "--view", view, "-o", "out.npy", "--overwrite")
+        assert (status, stdout, re.sub(".*coordinates are dropped.*\n", "", stderr)) == (0, "", "")
         return np.load("out.npy")
 
     return read

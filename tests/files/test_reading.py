@@ -11,8 +11,9 @@ from frames import noise
 from samples import COLOUR, DEEP, STACK, frames_of, only, same
 
 from sobelgl.core.errors import InputError
+from sobelgl.core.options import checked_nodata
 from sobelgl.files.finding import discover
-from sobelgl.files.reading import Raw, Reading, parse_nodata, parse_select
+from sobelgl.files.reading import Raw, Reading, parse_select
 from sobelgl.files.source import FileError, stateless
 
 HYPER = noise((3, 4, 2, 6, 7))
@@ -74,7 +75,7 @@ def test_select_counts_through_a_folder_of_single_frames(tmp_path):
     [
         (parse_select, ["", "z", "z=0", "z=3-2", "z=1,z=2", "frame=1,z=1", "z=-1", "z=1.5"]),
         (Raw.parse, ["640", "0x4", "4x4:", "4x4:>", "4x4:word", "4x4:complex64", "4x4:i2,i2"]),
-        (parse_nodata, ["", "none"]),
+        (checked_nodata, ["", "none"]),
     ],
 )
 def test_bad_texts_are_refused(parse, texts):
@@ -114,7 +115,7 @@ def test_raw(tmp_path, text, dtype):
 )
 def test_nodata_is_compared_in_the_stored_type(tmp_path, dtype, samples, text, missing):
     np.save(tmp_path / "a.npy", np.array([samples], dtype))
-    source = only(tmp_path / "a.npy", nodata=parse_nodata(text))
+    source = only(tmp_path / "a.npy", nodata=checked_nodata(text))
     assert np.isnan(frames_of(source))[0].tolist() == missing
 
 

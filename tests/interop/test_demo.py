@@ -26,6 +26,50 @@ runpy.run_path({str(DEMO)!r}, run_name="__main__")
 np.save("texture.npy", pixels)
 """
 
+# Runs the demo as it is for three frames, on the strict fake driver.
+FAKED = f"""
+import runpy, sys, types, cuda.bindings, glfw, pytest
+sys.path.insert(0, {str(DEMO.parents[1] / "tests")!r})
+from OpenGL import GL
+from fake_cuda import FakeCuda
+fake = FakeCuda(pytest.MonkeyPatch())
+def launch(source, edges, *_, **__):
+    fake.calls.append("launch")
+    fake.require(int(edges) in dict(fake.mapped.values()), "wrote unmapped")
+    fake.unfinished = True
+module = types.SimpleNamespace(get_function=lambda _: launch)
+vars(fake.pycuda).update(
+    init=list, Function=object, module_from_buffer=lambda _: module,
+    to_device=lambda image: fake.pycuda.mem_alloc(image.nbytes),
+)
+sys.modules["pycuda"], sys.modules["pycuda.driver"] = types.ModuleType("pycuda"), fake.pycuda
+cuda.bindings.driver = fake.bindings
+GL.glTexSubImage2D = fake.watched("glTexSubImage2D", GL.glTexSubImage2D)
+wraps = set()
+def swap(window):
+    for axis in GL.GL_TEXTURE_WRAP_S, GL.GL_TEXTURE_WRAP_T:
+        wraps.add(int(GL.glGetTexParameteriv(GL.GL_TEXTURE_2D, axis)))
+    glfw.set_window_should_close(window, fake.calls.count("launch") == 3)
+glfw.swap_buffers = swap
+runpy.run_path({str(DEMO)!r}, run_name="__main__")
+print(fake.faults, fake.stack, fake.registered, fake.memory, wraps == {{GL.GL_CLAMP_TO_EDGE}})
+print(*fake.calls[fake.calls.index("cuGraphicsGLRegisterBuffer"):])
+"""
+
+
+@needs.screen
+@needs.bindings
+@pytest.mark.parametrize("shape", [(30, 41), (1, 4000)])
+def test_each_frame_is_map_launch_unmap_upload_and_it_ends_clean(start, tmp_path, shape):
+    tifffile.imwrite(tmp_path / "frame.tif", noise(shape))
+    app = start("-c", FAKED, "frame.tif")
+    assert app.finish() == (0, "")
+    verdict, calls = app.stdout.replace("cuGraphics", "").splitlines()
+    frame = "MapResources ResourceGetMappedPointer launch cuStreamSynchronize UnmapResources"
+    frames = f"{frame} glTexSubImage2D " * 3
+    assert verdict == "[] [] {} {} True"
+    assert calls == f"GLRegisterBuffer {frames}UnregisterResource glDeleteBuffers free"
+
 
 def test_it_is_short_and_stands_alone():
     text = DEMO.read_text()
@@ -50,7 +94,7 @@ def test_its_pixels_are_the_references(start, tmp_path, shape, dtype):
     tifffile.imwrite(tmp_path / "frame.tif", frame)
     app = start("-c", WATCHED, "frame.tif", shape).attach("^Sobel$")
     app.shows(edges(frame, dtype="uint16"), at=(0, 0))
-    app.keys(*["minus"] * 13, "plus")
+    app.keys("plus", *["minus"] * 13)
     wanted = edges(frame, 0.125, dtype="uint16")
     app.shows(wanted, at=(0, 0))
     app.keys("Escape")

@@ -59,7 +59,7 @@ def session(*sides):
         cleanup.defer(pipeline.close)
         held = engine.load(FRAME)
         for side in sides:
-            pipeline.render(held, [SETTINGS], Region(0, 0, side, side))
+            pipeline.render([(held, SETTINGS)], Region(0, 0, side, side))
         return pipeline.transfer, pipeline.read()
 
 
@@ -93,7 +93,7 @@ def test_errors_carry_call_name_code_and_remedy(fake, new_fake, buffer):
     with pytest.raises(CudaError, match=wanted), buffer.map():
         pass
     fake.failing = {"cuMemAlloc": new_fake.status(2)}
-    with pytest.raises(CudaError, match=r"cuMemAlloc .*OUT_OF_MEMORY \(2\): the GPU is out of"):
+    with pytest.raises(CudaError, match=r"cuMemAlloc .*OUT_OF_MEMORY: the GPU is out of"):
         session(9)
 
 
@@ -109,7 +109,7 @@ def test_208_an_error_does_not_skip_the_unmap_and_buffers_are_independent(fake, 
 def test_shutdown_order(fake):
     session(9)
     ending = fake.calls[fake.calls.index(UNMAP) :]
-    order = [UNMAP, "cuCtxSynchronize", UNREGISTER, "glDeleteBuffers", "free", "detach"]
+    order = [UNMAP, UNREGISTER, "glDeleteBuffers", "free", "detach"]
     assert list(dict.fromkeys(only(ending, *order))) == order
     assert not fake.memory
 
@@ -139,7 +139,7 @@ def test_once_cuda_has_failed_opengl_is_kept_off_the_buffer(new_fake, gl_status,
 
     fake = new_fake(gl_status)
     with closing(CudaEngine()) as engine, closing(Pipeline(engine)) as pipeline:
-        frame = partial(pipeline.render, engine.load(FRAME), [SETTINGS], Region(0, 0, 9, 9))
+        frame = partial(pipeline.render, [(engine.load(FRAME), SETTINGS)], Region(0, 0, 9, 9))
         frame()
         before, fake.failing = len(fake.calls), {call: new_fake.status(700)}
         for action in (frame, frame, pipeline.finish, pipeline.read):
@@ -162,9 +162,9 @@ def test_a_fault_found_before_the_unmap_forbids_the_upload(fake, new_fake, buffe
 @pytest.mark.parametrize("depth", [0, 2])
 def test_closing_leaves_the_programs_contexts_whatever_detach_does(new_fake, pushes, depth):
     fake = new_fake()
-    fake.detach_pushes, fake.stack = pushes, depth
+    fake.detach_pushes, fake.stack = pushes, [5] * depth
     CudaEngine().close()
-    assert (fake.stack, fake.retained, fake.faults) == (depth, 0, [])
+    assert (fake.stack, fake.retained, fake.faults) == ([5] * depth, 0, [])
 
 
 def test_the_first_error_is_the_one_reported(fake, new_fake):
@@ -178,9 +178,9 @@ def test_the_first_error_is_the_one_reported(fake, new_fake):
 
 @pytest.mark.parametrize("gl_status", [999, 304])
 def test_opengl_elsewhere_is_copied_to_and_said_once(new_fake, gl_status, caplog):
-    from sobelgl.interop.pixel_buffer import _say_once
+    from sobelgl.interop.pixel_buffer import _warn_once
 
-    _say_once.cache_clear()
+    _warn_once.cache_clear()
     fake = new_fake(gl_status)
     for _ in range(2):
         transfer, pixels = session(9)

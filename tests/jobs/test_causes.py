@@ -18,14 +18,15 @@ def gradient(frame, mode="nearest", output=float):
     return [ndimage.sobel(frame, axis, output, mode) for axis in (1, 0)]
 
 
-def l1(frame, mode="nearest", sigma=0):
-    return sum(map(abs, gradient(ndimage.gaussian_filter(1.0 * frame, sigma, mode=mode), mode)))
+def l1(frame, mode=None, sigma=0):
+    smoothed = ndimage.gaussian_filter(1.0 * frame, sigma, mode=mode or "reflect")
+    return sum(map(abs, gradient(smoothed, mode or "nearest")))
 
 
 @pytest.fixture
 def verdict(command, monkeypatch):
-    for module in ("checking", "causes", "pairing"):
-        monkeypatch.setattr(f"sobelgl.jobs.{module}.COMPARED_PIXELS", 700)  # several bands
+    for module in ("checker", "causes", "pairing"):
+        monkeypatch.setattr(f"sobelgl.jobs.checking.{module}.COMPARED_PIXELS", 700)  # several bands
 
     def run(frame, theirs, options=""):
         np.save("in.npy", frame)
@@ -83,6 +84,7 @@ WRONG = [
     ("border", "repeat", PHOTO, l1(PHOTO, "wrap"), ""),
     ("border", "only the border", QUIET, np.pad(l1(QUIET)[1:-1, 1:-1], 1), ""),
     ("border", "mirrors", QUIET, l1(QUIET, "mirror", 2), "--smooth 2"),
+    ("border", "0.2.0", QUIET, l1(QUIET, "nearest", 2), "--smooth 2"),
     ("scale", "divided by 8", FRAME, l1(FRAME) / 8, ""),
     ("scale", "divided by 8", FRAME, (l1(FRAME) // 8).astype("u2"), ""),
     ("scale", "times 9", QUIET, (l1(QUIET) * 9).clip(0, 65535).astype("u2"), ""),
@@ -233,3 +235,9 @@ def test_an_8_bit_reference_is_clipped_at_its_own_limits(verdict):
         verdict(PHOTO, gradient(PHOTO)[0].clip(0, 255).astype("u1"), "--measure x") == "saturated"
     )
     assert verdict.sentence().endswith("0..255")
+
+
+def test_truncation_is_not_called_wrapping(verdict):
+    smooth = ndimage.gaussian_filter(QUIET, 1)
+    theirs = sum(np.floor(abs(part) * 0.3) for part in gradient(smooth)).astype("u2")
+    assert verdict(smooth, theirs, "--strength 0.3") is None

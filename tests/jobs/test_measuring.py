@@ -8,9 +8,9 @@ from scenes import discs, glow, grain, replaced
 from scipy import ndimage
 
 from sobelgl.core.settings import Settings
-from sobelgl.engines import on_host
-from sobelgl.jobs import strength
-from sobelgl.jobs.measuring import focus
+from sobelgl.engines import LoadedFrame, on_host
+from sobelgl.jobs.choosing import strength
+from sobelgl.jobs.sharpness import focus
 
 BEST = 6
 SCENES = {
@@ -75,7 +75,7 @@ def test_auto_strength_is_the_exact_percentile(monkeypatch, kind, measure, band)
     if kind == "periodic":  # the few values that suggest a floor are all among the largest
         stack = stack // 64
         stack[..., 1::61] *= 64
-    frames = [(on_host(frame), Settings(measure=measure)) for frame in stack]
+    frames = [(LoadedFrame(on_host(frame)), Settings(measure=measure)) for frame in stack]
     got = strength.auto_strength(frames, stack.size)
     assert got == pytest.approx(wanted_strength(stack, measure), rel=1e-6)
 
@@ -84,6 +84,6 @@ def test_auto_strength_is_the_exact_percentile(monkeypatch, kind, measure, band)
 def test_auto_strength_follows_smoothing_but_not_the_threshold(view):
     frame = noise((90, 70))
     settings = Settings(9, view=view, dtype="uint16", smooth=2, threshold=1e9)
-    smoothed = ndimage.gaussian_filter(frame.astype(float), 2, mode="nearest")
-    got = strength.auto_strength([(on_host(frame), settings)], frame.size)
+    smoothed = ndimage.gaussian_filter(frame.astype(float), 2)
+    got = strength.auto_strength([(LoadedFrame(on_host(frame)), settings)], frame.size)
     assert got == pytest.approx(wanted_strength(smoothed), rel=1e-4)

@@ -3,15 +3,17 @@
 import imagecodecs
 import numpy as np
 import pytest
+from frames import PLAIN_MEASURES
 from PIL import Image, ImageDraw
 from scenes import discs, glow, grain, replaced
 from scipy import ndimage
 
+from sobelgl.core.options import Auto
 from sobelgl.core.resources import SAMPLE
 from sobelgl.core.samples import for_engine
-from sobelgl.core.settings import MEASURES, Region, Settings
+from sobelgl.core.settings import Region, Settings
 from sobelgl.engines import on_host
-from sobelgl.jobs.noise import SIGMAS, is_noisy, resolve
+from sobelgl.jobs.choosing.filter import SIGMAS, choose_filter, is_noisy
 
 INSIDE = discs()
 GLOW = glow(INSIDE)
@@ -44,9 +46,8 @@ def held(frame):
 
 
 def automatic(*frames, **given):
-    return resolve(
-        map(held, frames), Settings(**given), smooth="smooth" not in given, threshold=True
-    )
+    which = Auto.THRESHOLD if "smooth" in given else Auto.FILTER
+    return choose_filter(lambda _: map(held, frames), Settings(**given), which)
 
 
 def mask(frame, settings):
@@ -75,7 +76,7 @@ def test_noise_alone_gives_a_nearly_empty_mask(rng, kind):
     assert mask(frame, automatic(frame)).mean() < 0.005
 
 
-@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize("measure", PLAIN_MEASURES)
 @pytest.mark.parametrize("sigma", [0, 1.5, 16])
 def test_the_threshold_lies_just_over_the_noise_at_any_smoothing(rng, measure, sigma):
     frame = rng.normal(size=(400, 400))
@@ -161,7 +162,7 @@ def test_type_gain_and_offset_do_not_matter(rng, dtype, gain, offset):
     frame = rng.poisson(20 + 15 * GLOW).astype(np.uint16)
     wanted = automatic(frame)
     changed = on_host(frame.astype(dtype) * gain + offset)
-    got = resolve([changed], Settings(), smooth=True, threshold=True)
+    got = choose_filter(lambda _: [changed], Settings(), Auto.FILTER)
     assert got.smooth == wanted.smooth
     assert got.threshold == pytest.approx(wanted.threshold * gain, rel=0.01, abs=0)
     assert got.threshold == float(f"{got.threshold:.3g}")
@@ -183,7 +184,7 @@ def test_one_small_object_is_found_in_a_large_frame_from_a_part_of_it(rng, contr
     frame, place = rng.standard_normal((3600, 3600), np.float32), np.s_[1000:1085, 2300:2385]
     frame[place] += contrast * GLOW[:85, :85]
     counted = Counted(frame)
-    settings = resolve([counted], Settings(), smooth=True, threshold=True)
+    settings = choose_filter(lambda _: [counted], Settings(), Auto.FILTER)
     assert (settings.smooth == 0) == (contrast == 300)
     assert_outlines(mask(frame[place], settings), INSIDE[:85, :85])
     assert counted.pixels < 5_000_000

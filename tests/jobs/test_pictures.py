@@ -13,13 +13,14 @@ from PIL import Image
 from scipy import ndimage
 
 from sobelgl import __version__
-from sobelgl.core.settings import VIEWS, Settings
+from sobelgl.core.measures import VIEWS
+from sobelgl.core.settings import Settings
 from sobelgl.engines import open_engine
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Reading, parse_select
 from sobelgl.jobs import colours
 from sobelgl.jobs.recipe import Recipe
-from sobelgl.jobs.saving import save_data, save_picture
+from sobelgl.jobs.writing.saving import save_data, save_picture
 
 FRAME = ndimage.gaussian_filter(noise((60, 70)) >> 4, 1)
 STEP = np.repeat([[1000, 3000, 2000]], 8, axis=1).repeat(6, axis=0).astype(np.uint16)
@@ -221,7 +222,7 @@ def test_a_record_can_set_nothing_but_pixels(command, text):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_the_windows_save_gives_commands_that_make_the_same_files(command, monkeypatch, view):
-    monkeypatch.setattr("sobelgl.jobs.record._joined", shlex.join)
+    monkeypatch.setattr("sobelgl.jobs.writing.record._joined", shlex.join)
     stack = np.stack([np.roll(FRAME, n) for n in range(6)]).reshape(2, 3, 60, 70)
     tifffile.imwrite("-it's $1.tif", stack, imagej=True, metadata={"axes": "TZYX"})
     (source,), _ = discover([Path("-it's $1.tif")], Reading(None, parse_select("t=2"), 2000))
@@ -230,7 +231,7 @@ def test_the_windows_save_gives_commands_that_make_the_same_files(command, monke
     data = settings._replace(view="mask" if view == "mask" else "edges", dtype="float32")
     for name, line in (
         ("seen.png", save_picture(engine, source, 1, recipe, Path("seen.png"))),
-        ("data.tif", save_data(engine, source, data, Path("data.tif"))),
+        ("data.tif", save_data(engine, source, [data], Path("data.tif"))),
     ):
         saved = Path(name).rename("saved").read_bytes()
         assert command(*shlex.split(line)[1:])[0] == 0

@@ -28,41 +28,78 @@ def contents():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "result", "left"),
+    ("first", "second", "result"),
     [
-        ("5.npy", "2.npy", "e.png", "e_0001.png e_0002.png"),
-        ("5.npy", "1.npy", "e.jpg", "e.jpg"),
-        ("parts3.npz", "parts2.npz", "e.tif", "e.tif e_2.tif"),
-        ("parts3.npz", "2.npy", "e.png", "e_0001.png e_0002.png"),
+        ("5.npy", "2.npy", "e.png"),
+        ("5.npy", "1.npy", "e.jpg"),
+        ("parts3.npz", "parts2.npz", "e.tif"),
+        ("parts3.npz", "2.npy", "e.png"),
+        ("5.npy", "2.npy", "e.pgm"),
+        ("5.npy", "1.npy", "e.pgm"),
+        ("parts3.npz", "2.npy", "e.npy"),
     ],
 )
-def test_a_shorter_result_leaves_nothing_of_the_longer(command, first, second, result, left):
-    assert command(first, "-o", f"out/{result}")[0] == 0
-    before = contents()
-    status, _, stderr = command(second, "-o", f"out/{result}")
-    assert (status, "--overwrite" in stderr, contents()) == (2, True, before)
-    assert command(second, "-o", f"out/{result}", "--overwrite")[0] == 0
-    assert sorted(contents()) == left.split()
-
-
-def test_the_same_holds_in_a_folder(command):
-    shutil.copy("parts3.npz", "a.npz")
-    assert command("a.npz", "-o", "out/")[0] == 0
-    assert command("2.npy", "-o", "out/a_4.tif")[0] == 0
-    shutil.copy("parts2.npz", "a.npz")
-    assert command("a.npz", "-o", "out/", "--overwrite")[0] == 0
-    assert sorted(contents()) == ["a.tif", "a_2.tif", "a_4.tif"]
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "result"),
-    [("5.npy", "2.npy", "e.pgm"), ("5.npy", "1.npy", "e.pgm"), ("parts3.npz", "2.npy", "e.npy")],
-)
-def test_what_has_no_record_is_refused_and_not_removed(command, first, second, result):
+def test_a_shorter_result_over_a_longer_is_refused(command, first, second, result):
     assert command(first, "-o", f"out/{result}")[0] == 0
     before = contents()
     status, _, stderr = command(second, "-o", f"out/{result}", "--overwrite")
     assert (status, "would pass for" in stderr, contents()) == (2, True, before)
+    assert command(first, "-o", f"out/{result}", "--overwrite")[0] == 0
+
+
+def test_a_frame_that_was_renamed_is_left_alone(command):
+    assert command("5.npy", "-o", "out/e.png")[0] == 0
+    Path("out/e_0003.png").rename("out/best_0003.png")
+    assert command("1.npy", "-o", "out/best.png", "--overwrite")[0] == 0
+    assert {"best.png", "best_0003.png"} < contents().keys()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "in --select frame=1 -o in/b.tif",
+        "in/a.tif in/b.tif --select frame=1 -o in/b.tif",
+        "in -o in/list.npy",
+        "in --raw 9x8 -o in/b.tif",
+        "in/a.tif in/b.tif --reference out -o out/",
+        "in/a.tif in/b.tif --reference out --diff out/b.tif",
+    ],
+)
+def test_no_file_that_was_named_or_listed_is_replaced(command, line):
+    Path("in").mkdir()
+    for name, frame in zip("ab", STACK, strict=False):
+        tifffile.imwrite(f"in/{name}.tif", frame)
+    np.save("in/list.npy", np.arange(3))
+    STACK[0].tofile("in/dump")
+    assert command("in", "-o", "out/")[0] == 0
+    status, _, stderr = command(*line.split(), "--overwrite", "--backend", "cpu")
+    assert (status, "never replaced" in stderr) == (2, True)
+
+
+def test_a_folder_says_what_it_passes_over_and_takes_saved_slices(command):
+    assert command("5.npy", "--select", "frame=2", "--view", "image", "-o", "in/slice.tif")[0] == 0
+    assert command("1.npy", "--view", "image", "-o", "in/figure.png")[0] == 0
+    for count in (1, 2):
+        status, _, stderr = command("in", "-o", "in/edges.tif", "--overwrite")
+        assert (status, f"passed over {count} " in stderr) == (0, True)
+    assert tifffile.imread("in/edges.tif").shape == STACK[0].shape
+
+
+@pytest.mark.parametrize("result", ["e.png", "e.tif"])
+def test_numbered_files_appear_together_or_not_at_all(command, result):
+    def save(name, stack):
+        with tifffile.TiffWriter(name) as file:
+            for frame in (*stack, stack[0, :5]):  # whose last page is a second part
+                file.write(frame, compression="zlib", metadata=None)
+
+    save("good.tif", STACK), save("bad.tif", STACK[::-1])
+    with tifffile.TiffFile("bad.tif") as file, Path("bad.tif").open("r+b") as raw:
+        raw.seek(file.pages[3 if result == "e.png" else -1].dataoffsets[0] + 20)
+        raw.write(bytes(9))
+    assert command("good.tif", "-o", f"out/{result}")[0] == 0
+    before = contents()
+    assert command("bad.tif", "-o", f"out/{result}", "--overwrite")[0] == 2
+    assert contents() == before
 
 
 def test_a_result_that_the_user_numbered_is_never_removed(command):
@@ -78,15 +115,6 @@ def test_an_earlier_frame_that_is_an_input_is_kept(command):
     before = contents()
     assert command("out/e_0004.png", "out/e_0005.png", "-o", "out/e.png", "--overwrite")[0] == 2
     assert contents() == before
-
-
-def test_a_job_that_fails_removes_nothing(command):
-    assert command("5.npy", "-o", "out/e.png")[0] == 0
-    damaged = bytearray(Path("out/e_0001.png").read_bytes())
-    damaged[-60:-30] = bytes(30)
-    Path("bad.png").write_bytes(damaged)
-    assert command("1.npy", "bad.png", "-o", "out/e.png", "--overwrite")[0] == 2
-    assert len(contents()) == 5
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")

@@ -7,17 +7,20 @@ import sys
 import threading
 import time
 import tracemalloc
+from pathlib import Path
 
 import imagecodecs
 import netpbmfile
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from frames import assert_same_bits, auto_strength, edges, noise
 from screen import eventually
 
+from sobelgl.core.threads import CORES
 from sobelgl.files import write
-from sobelgl.jobs import writing as batch
+from sobelgl.jobs.writing import batch
 
 STACK = noise((3, 50, 61)) % 4096
 READERS = {
@@ -217,11 +220,16 @@ def test_an_interrupted_result_leaves_the_old_one(tmp_path, end):
     if end != "full disk":
         eventually(writing)
         job.send_signal(getattr(signal, end))
+        while end == "SIGINT" and any(tmp_path.glob(".out.tif.*")) and job.poll() is None:
+            job.send_signal(signal.SIGINT)  # an impatient user
     stderr = job.communicate()[1]
-    assert (
-        job.returncode
-        == {"full disk": 2, "SIGINT": 130, "SIGTERM": 143, "SIGHUP": 129, "SIGKILL": -9}[end]
-    )
+    assert (130 if job.returncode == -signal.SIGINT else job.returncode) == {
+        "full disk": 2,
+        "SIGINT": 130,
+        "SIGTERM": 143,
+        "SIGHUP": 129,
+        "SIGKILL": -9,
+    }[end]
     assert stderr.count(b"\n") == (end == "full disk")
     assert (tmp_path / "out.tif").stat().st_size == len("earlier")
     assert len(list(tmp_path.glob(".out.tif.*"))) == (end == "SIGKILL")
@@ -269,3 +277,45 @@ def test_a_terminal_gets_a_progress_bar():
     termios.tcsetwinsize(terminal, (24, 80))
     subprocess.run([sys.executable, "-m", "sobelgl", "stack.npy", "-o", "o.npy"], stderr=terminal)
     assert b"0/3" in os.read(screen, 4096)
+
+
+def small_files(count):
+    Path("in").mkdir()
+    for n in range(count):
+        np.save(f"in/{n}.npy", noise((20, 30), seed=n))
+
+
+def test_many_small_files_give_the_results_errors_and_counts_of_a_few(command, monkeypatch):
+    monkeypatch.setattr("sobelgl.jobs.writing.batch.CORES", 3)
+    small_files(40)
+    Path("in/7.png").write_bytes(imagecodecs.png_encode(noise((20, 30)))[:-99])
+    Path("in/7.npy").unlink()
+    status, _, stderr = command("in", "-o", "out", "--format", "npy", "--dtype", "uint16")
+    wanted = {n: edges(noise((20, 30), seed=n), dtype="uint16") for n in range(40) if n != 7}
+    share = 100 * np.mean(np.array([*wanted.values()]) == 65535)
+    assert (status, "7.png" in stderr, f"{share:.3g}% of the pixels" in stderr) == (2, True, True)
+    assert len(list(Path("out").iterdir())) == 39
+    for n, result in wanted.items():
+        assert_same_bits(np.load(f"out/{n}.npy"), result)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or CORES < 2, reason="needs worker processes")
+@pytest.mark.parametrize("end", ["SIGINT", "SIGTERM", "SIGKILL", "worker"])
+def test_worker_processes_end_with_the_command_and_leave_no_part(command, monkeypatch, end):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # which a Dask cluster leaves set
+    small_files(3000)
+    job = subprocess.Popen(
+        [sys.executable, "-m", "sobelgl", "in", "-o", "out"], stderr=subprocess.PIPE
+    )
+
+    def workers():
+        assert len(list(Path("out").glob("*.tif"))) > 9
+        return psutil.Process(job.pid).children()
+
+    first, *_ = eventually(workers)
+    first.kill() if end == "worker" else job.send_signal(getattr(signal, end))
+    stderr = job.communicate(timeout=60)[1]  # which waits for the workers too
+    assert job.returncode == {"SIGINT": 130, "SIGTERM": 143, "SIGKILL": -9, "worker": 2}[end]
+    assert stderr.count(b"\n") == stderr.count(b"was killed") == (end == "worker")
+    assert len(list(Path("out").glob(".*"))) <= (end == "worker")
+    assert len(list(Path("out").iterdir())) < 3000

@@ -2,6 +2,7 @@
 
 import doctest
 import multiprocessing
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ STACK = noise((2, 3, 20, 31), "int16")
 
 
 def test_the_docstring_is_true():
-    assert doctest.testmod(library) == (0, 1)
+    assert doctest.testmod(library) == (0, 2)
 
 
 def test_importing_loads_no_opengl_cuda_or_llvm():
@@ -158,3 +159,13 @@ def test_a_huge_level_keeps_its_edges_when_smoothed_or_masked(dtype):
     frame[4, 4] = 1
     with pytest.raises(ValueError, match="float64"):
         sobel(frame, nodata=0)
+
+
+@pytest.mark.parametrize("limit", ["1", "1,4"])
+def test_omp_num_threads_limits_the_threads(limit):
+    program = (
+        "import numpy, psutil, sobelgl; before = psutil.Process().num_threads();"
+        "sobelgl.sobel(numpy.ones((2000, 2000))); print(psutil.Process().num_threads() - before)"
+    )
+    environment = {**os.environ, "OMP_NUM_THREADS": limit}
+    assert int(subprocess.check_output([sys.executable, "-c", program], env=environment)) == 0

@@ -10,6 +10,7 @@ import needs
 import numpy as np
 import pytest
 from frames import assert_same_bits, noise
+from scenes import discs
 
 from sobelgl import sobel
 from sobelgl.core.samples import luma
@@ -49,6 +50,7 @@ VIEWS = {
     "flipped": lambda a: a[::-1, :, ::-1, ::-1],
     "transposed": lambda a: a.transpose(1, 0, 3, 2),
     "transposed crop": lambda a: a[..., 1:-3, 2:].transpose(0, 1, 3, 2),
+    "channels last": lambda a: a.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2),
     "uneven stack": lambda a: a[:, 1:],
     "one column": lambda a: a[..., 7:8],
     "empty": lambda a: a[:0],
@@ -115,8 +117,8 @@ def test_smoothing_masks_and_nodata_give_the_hosts_bits(cupy, dtype, options):
 def test_a_copy_of_colour_is_the_hosts_luma(cupy, dtype, channels):
     host = noise((20, 150, channels), dtype)
     with closing(CudaEngine()) as engine, closing(DeviceCopy(engine)) as copy:
-        copy.fill(on_gpu(cupy.asarray(host)))
-        (frame,) = copy.frames()
+        copy.fill(on_gpu(cupy.asarray(host)), None, True)
+        frame = copy.frame(0, range(1))
         with np.errstate(invalid="ignore"):
             wanted = luma(host) if channels > 1 else host[..., 0]
         np.testing.assert_array_equal(frame.read(Region.whole(frame.shape)), wanted)
@@ -291,3 +293,106 @@ print(type(edges).__name__, edges.get().tolist())
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == "GPUArray [[0.0, 36.0, 36.0, 0.0]]\n"
+
+
+def test_a_context_that_was_set_after_pycudas_stays_current():
+    program = """
+import pycuda.autoinit, cupy, sobelgl, types
+from cuda.bindings.driver import cuCtxGetCurrent, cuCtxSetCurrent
+own = cuCtxGetCurrent()[1]
+cupy.cuda.runtime.setDevice(0)
+frame, before = cupy.eye(9), int(cuCtxGetCurrent()[1])
+other = types.SimpleNamespace(__cuda_array_interface__=frame.__cuda_array_interface__)
+results = sobelgl.sobel(frame, smooth="auto"), sobelgl.sobel(other)
+print(before != int(own), before == int(cuCtxGetCurrent()[1]))
+cuCtxSetCurrent(own)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "True True\n"), done.stderr
+
+
+def test_a_result_is_copied_on_request(cupy):
+    host = noise((30, 50))
+    edges = sobel(OnlyInterface(cupy.asarray(host)))
+    assert_same_bits(np.from_dlpack(edges, device="cpu"), sobel(host))
+    copy = cupy.from_dlpack(edges, copy=True)
+    assert copy.data.ptr != edges.pointer
+    assert_same_bits(copy.get(), sobel(host))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize(
+    "options", [{"smooth": 2}, {"nodata": 2**62 + 7}, {"smooth": "auto", "nodata": 0}]
+)
+def test_a_huge_level_gives_the_hosts_bits_and_a_huge_range_is_refused(cupy, dtype, options):
+    host = (noise((2, 40, 150)) % 50).astype(dtype) + np.array(2**62, dtype)
+    assert_same_bits(sobel(cupy.asarray(host), **options).get(), sobel(host, **options))
+    host[1, 39, 149] = 1
+    with pytest.raises(ValueError, match="float64"):
+        sobel(cupy.asarray(host), **options)
+
+
+@pytest.mark.parametrize("smooth", [0, 1])
+@pytest.mark.parametrize("view", ["whole", "crop", "every other", "transposed"])
+def test_a_nodata_of_few_digits_matches_as_on_the_host(cupy, view, smooth):
+    host = (noise((2, 3, 37, 264)) % 50).astype("f4")
+    host[host == 7] = np.finfo("f4").min
+    options, view = {"nodata": -3.4e38, "smooth": smooth}, VIEWS[view]
+    assert_same_bits(sobel(view(cupy.asarray(host)), **options).get(), sobel(view(host), **options))
+
+
+def test_an_xarrays_channels_are_chosen_for_separately(cupy):
+    xarray = pytest.importorskip("xarray")
+    host = np.stack([noise((2, 60, 70)) % 50, noise((2, 60, 70)) % 5000], axis=1)
+    wanted, got = (
+        sobel(xarray.DataArray(each, dims=("t", "band", "y", "x")), threshold="auto").data
+        for each in (host, cupy.asarray(host))
+    )
+    assert_same_bits(cupy.asarray(got).get(), wanted)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(("sigma", "nodata"), [(0, None), (0, 7), (1, 7)])
+def test_outlines_of_strided_views(cupy, monkeypatch, view, sigma, nodata):
+    monkeypatch.setattr("sobelgl.engines.cuda.passes.PASS_PIXELS", 50000)
+    stack = noise((2, 3, 70, 150)) % 300
+    options = {"measure": "canny", "smooth": sigma, "threshold": (50, 250), "nodata": nodata}
+    got = sobel(VIEWS[view](cupy.asarray(stack)), **options)
+    assert_same_bits(got.get(), sobel(VIEWS[view](stack), **options))
+
+
+@pytest.mark.parametrize("view", [name for name in VIEWS if name != "frame"] + ["volume"])
+@pytest.mark.parametrize(
+    ("sigma", "nodata", "spacing"),
+    [(0, None, None), (0, 7, None), (1, 7, (2, 1, 1)), (1, None, (30, 2, 1))],
+)
+def test_volumes_of_strided_views(cupy, monkeypatch, view, sigma, nodata, spacing):
+    monkeypatch.setattr("sobelgl.engines.cuda.passes.PASS_PIXELS", 20000)
+    stack, part = noise((2, 37, 14, 41)) % 300, VIEWS.get(view, lambda a: a[1])
+    options = {"volume": True, "smooth": sigma, "spacing": spacing, "nodata": nodata}
+    assert_same_bits(
+        sobel(part(cupy.asarray(stack)), **options).get(), sobel(part(stack), **options)
+    )
+
+
+@pytest.mark.parametrize("options", [{"measure": "canny"}, {"volume": True, "view": "mask"}])
+def test_automatic_outlines_and_volumes_are_the_hosts(cupy, options):
+    stack = (
+        np.random.default_rng(0).poisson(20 + 50 * discs(100, 50), (9, 100, 100)).astype("uint16")
+    )
+    assert_same_bits(sobel(cupy.asarray(stack), **options).get(), sobel(stack, **options))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"measure": "canny", "smooth": 2, "threshold": (2e4, 4e4)}, {"volume": True, "smooth": 1}],
+)
+def test_filters_of_several_kernels_are_captured_in_a_graph(torch, options):
+    first, second = (np.float32(noise((5, 200, 300), seed=seed)) for seed in (0, 1))
+    source, graph = torch.asarray(first, device="cuda"), torch.cuda.CUDAGraph()
+    sobel(source, **options)  # compiles
+    with torch.cuda.graph(graph):
+        result = sobel(source, **options)
+    source.copy_(torch.asarray(second))
+    graph.replay()
+    assert_same_bits(result.cpu().numpy(), sobel(second, **options))

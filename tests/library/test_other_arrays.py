@@ -1,5 +1,8 @@
 """`sobel()` on the host arrays of Dask, xarray, astropy, PyTorch and JAX."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from frames import assert_same_bits, edges, noise
@@ -56,7 +59,14 @@ def test_dask_on_a_cluster(da):
 
 
 @pytest.mark.parametrize(
-    "dims", [("y", "x", "band"), ("lon", "time", "lat"), ("t", "Y", "X"), ("i", "j", "channel")]
+    "dims",
+    [
+        ("y", "x", "band"),
+        ("lon", "time", "lat"),
+        ("t", "Y", "X"),
+        ("i", "j", "channel"),
+        ("lat", "lon", "height"),
+    ],
 )
 def test_an_xarrays_names_say_which_axes_are_the_image(dims):
     xarray = pytest.importorskip("xarray")
@@ -70,10 +80,26 @@ def test_an_xarrays_names_say_which_axes_are_the_image(dims):
     assert_same_bits(result.values.copy(), edges(STACK, measure="x").transpose(order).copy())
 
 
-def test_an_xarrays_fill_value_is_missing():
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("_FillValue", np.int16(32767)),
+        ("nodata", 32767.0),
+        ("missing_value", 32767),
+        ("nodatavals", (32767,) * 3),
+    ],
+)
+def test_an_xarrays_fill_value_is_missing_and_its_place_is_kept(name, value):
     xarray = pytest.importorskip("xarray")
-    array = xarray.DataArray(np.where(MASK, 32767, STACK), attrs={"_FillValue": np.int16(32767)})
-    assert_same_bits(sobel(array).values, edges(HOLED))
+    attributes = {name: value, "crs": "EPSG:4326", "units": "m"}
+    result = sobel(xarray.DataArray(np.where(MASK, 32767, STACK), attrs=attributes))
+    assert_same_bits(result.values, edges(HOLED))
+    assert result.attrs == {"crs": "EPSG:4326"}
+
+
+def test_an_array_that_requires_grad_need_not_be_pytorchs():
+    array = type("Other", (np.ndarray,), {"requires_grad": True})
+    assert_same_bits(sobel(STACK.view(array)), edges(STACK))
 
 
 def test_astropys_masks():
@@ -101,3 +127,15 @@ def test_tensors_on_the_host():
         sobel(tensor.requires_grad_())
     with torch.no_grad():
         assert_same_bits(sobel(tensor, measure="x"), wanted)
+
+
+def test_inside_torch_compile_it_is_a_quiet_graph_break():
+    pytest.importorskip("torch")
+    program = """
+import torch, sobelgl
+plain = lambda frame: torch.as_tensor(sobelgl.sobel(frame * 2, smooth=1)) + 1
+frame = torch.rand(9, 9, device="cuda" if torch.cuda.is_available() else "cpu")
+assert torch.compile(plain, backend="eager")(frame).equal(plain(frame))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

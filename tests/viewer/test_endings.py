@@ -71,13 +71,13 @@ def test_the_command(run, how):
 
 @pytest.mark.parametrize("how", ["Escape", "Ctrl-C", "a fault"])
 def test_a_viewer_in_a_loop(run, how):
-    # The fake's push and pop are Python, which a signal can cut in two. So Ctrl-C meets a loop that
-    # needs neither, as CuPy's is: its context is current, and its array keeps one size.
+    # The fake's calls are Python, which a signal can cut in two, unlike the driver's. So Ctrl-C
+    # meets a loop that makes few. test_hosting.py interrupts each call in turn.
     steady = how == "Ctrl-C"
     status, stderr, stdout = run(
         ENDS[how][0],
         f"""
-        fake.stack += {steady}
+        fake.stack += [7] * {steady}
         viewer, sizes = sobelgl.Viewer(), iter(range(10**9))
         try:
             while viewer.show(Array(2, 40 + next(sizes) % {1 if steady else 50}, 60, 3)):
@@ -85,7 +85,7 @@ def test_a_viewer_in_a_loop(run, how):
         except (KeyboardInterrupt, sobelgl.SobelError) as error:
             print(type(error).__name__, end=" ")
             viewer.close()  # which does not raise it again
-        fake.stack -= {steady}
+        del fake.stack[: {steady}]
         assert not viewer.show(Array(9, 9)) and list(fake.memory) == [1 << 50] or fake.failing
         """,
     )
@@ -114,19 +114,41 @@ def test_a_copy_is_never_filled_while_the_window_reads_it(run):
         import threading
         from sobelgl.viewer.feeds.copies import GpuCopy
         fill, read, reads = GpuCopy.fill, GpuCopy.read, []
-        def counted_fill(copy, array):
+        def counted_fill(copy, *array):
             copy.fills = getattr(copy, "fills", 0) + 1
-            fill(copy, array)
-        def slow_read(copy, number):
+            fill(copy, *array)
+        def slow_read(copy, *which):
             before = copy.fills
             time.sleep(0.02)
             reads.append(copy.fills == before)
-            return read(copy, number)
+            return read(copy, *which)
         GpuCopy.fill, GpuCopy.read = counted_fill, slow_read
         with sobelgl.Viewer() as viewer:
             while len(reads) < 40 or "END" not in fake.calls:
                 viewer.show(Array(3, 40, 60))
             assert all(reads) and 3 <= len(fake.events) <= 5
+        """,
+    )
+    assert (status, stderr, stdout) == (0, "", CLEAN)
+
+
+def test_no_thread_disturbs_a_capture_and_show_is_not_captured(run):
+    status, stderr, stdout = run(
+        "pass",
+        """
+        fake.capturing = 33
+        with sobelgl.Viewer() as viewer:
+            for size in range(10**9):  # which makes the copies and the buffer grow
+                array = Array(40 + min(size, 900), 60)
+                array.__cuda_array_interface__["stream"] = 21
+                fake.thread.mode = 2  # this thread waits for an array of an unknown library
+                viewer.show(array)
+                fake.thread.mode = 0
+                if "END" in fake.calls:
+                    break
+            array.__cuda_array_interface__["stream"] = 33
+            with pytest.raises(sobelgl.SobelError, match="CUDA graph"):
+                viewer.show(array)
         """,
     )
     assert (status, stderr, stdout) == (0, "", CLEAN)

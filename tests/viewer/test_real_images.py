@@ -171,3 +171,15 @@ def test_paging_keeps_the_commands_options_and_titles_have_no_escape_codes(windo
     np.save(tmp_path / "dropped.npy", frame)
     app.drop(tmp_path / "dropped.npy")
     has_holes()
+
+
+def test_saving_straight_after_the_mask_key_waits_for_each_channels_threshold(
+    window, command, tmp_path
+):
+    hyperstack(tmp_path)
+    app = window("it's.tif")
+    app.keys("k", "ctrl+s", "q")
+    assert app.finish() == (0, "")
+    assert command("it's.tif", "--view", "mask", "-o", "same.tif")[0] == 0
+    assert Path("it's_sobel.tif").read_bytes() == Path("same.tif").read_bytes()
+    assert 0.01 < (tifffile.imread("same.tif")[:, :, 0] > 0).mean() < 0.5

@@ -8,24 +8,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from frames import auto_strength as wanted_strength
-from frames import noise
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sobelgl.core.arrays import HostArray
+from sobelgl.core.options import Auto, Options
 from sobelgl.core.settings import Region, Settings
 from sobelgl.engines import on_host
-from sobelgl.jobs import strength
-from sobelgl.jobs.colours import contrast_of
-from sobelgl.jobs.request import Request
+from sobelgl.gl.events import latin
+from sobelgl.jobs.choosing.strength import contrast_of
 from sobelgl.viewer.drawing import panels
 from sobelgl.viewer.feeds import copies
 from sobelgl.viewer.feeds.file_stack import Prefetcher
 from sobelgl.viewer.feeds.picture import Picture
-from sobelgl.viewer.state import State, camera, keys, mouse, starting
+from sobelgl.viewer.state import Command, State, camera, fitted_to, keys, mouse, starting
 from sobelgl.viewer.state.axes import Axes, Position
-from sobelgl.viewer.state.tuning import Auto, Tuning
+from sobelgl.viewer.state.tuning import Tuning
 
 SIZES = st.tuples(st.integers(1, 70000), st.integers(1, 70000))
 WINDOWS = st.tuples(st.integers(1, 4000), st.integers(1, 3000))
@@ -88,20 +86,11 @@ def test_the_histogram_shows_where_strength_clips():
     assert (clips_at, clipped) == pytest.approx((0.75, 0.25), abs=0.002)
 
 
-@pytest.mark.parametrize("kind", ["noise", "sparse", "ties", "oddities"])
-def test_auto_strength_is_the_exact_percentile(monkeypatch, kind):
-    monkeypatch.setattr(strength, "BAND_PIXELS", 500)
-    stack = noise((3, 90, 70), "float32" if kind == "oddities" else "uint16", seed=3)
-    stack = stack * (stack > 65500) if kind == "sparse" else stack % 2 if kind == "ties" else stack
-    got = strength.auto_strength([(on_host(f), Settings(measure="x")) for f in stack], stack.size)
-    assert got == pytest.approx(wanted_strength(stack, "x"), rel=1e-6)
-
-
 def test_the_manual_lists_the_table_of_keys():
     rows = [
         f"| {' '.join(f'`{key}`' if action else key for key in names)} | {does} |"
         for section in keys.SECTIONS.values()
-        for names, does, action in section
+        for names, does, action, _ in section
     ]
     table = "\n".join(["| key | does |", "|---|---|", *rows])
     assert table in (Path(__file__).parents[2] / "docs/window.md").read_text(), table
@@ -112,6 +101,7 @@ def test_every_frame_has_one_position(axes):
     axes = Axes.of("".join(letter for letter, _ in axes), tuple(length for _, length in axes))
     numbers = [axes.number(Position(*at)) for at in np.ndindex(*axes.extent)]
     assert sorted(numbers) == list(range(prod(axes.lengths)))
+    assert list(map(axes.position, numbers)) == list(np.ndindex(*axes.extent))
 
 
 def test_axes_are_named_and_counted_as_the_file_counts():
@@ -125,7 +115,7 @@ def pressed(state, names):
 
 
 def test_auto_strength_follows_smoothing_until_one_is_set():
-    measured = State(tunings=(Tuning(automatic=Auto.STRENGTH),))
+    measured = State(tunings=(Tuning(smooth=1.0, automatic=Auto.STRENGTH),))
     for key in "]nN":
         assert Auto.STRENGTH in keys.press(measured, key).tuning.due
         assert Auto.STRENGTH not in pressed(measured, ["=", key]).tuning.due
@@ -142,8 +132,8 @@ def test_smoothing_and_threshold_step_back_to_where_they_were_and_stop_at_their_
 
 def test_the_next_file_measures_again_what_the_command_did_not_give():
     def due(names, **options):
-        state = pressed(starting(Request(**options)), names)
-        return state.tuning.for_next_file(Tuning.given(Request(**options))).due
+        state = pressed(measured(starting(Options(**options))), names)
+        return state.tuning.for_next_file(Tuning.given(Options(**options))).due
 
     assert due("=.]") == Auto.STRENGTH | Auto.CONTRAST | Auto.THRESHOLD
     assert due("=.", strength=2.0, threshold=9.0, contrast=(0, 1)) == Auto.NOTHING
@@ -173,7 +163,61 @@ def test_scrubbing_faster_than_frames_are_read_still_shows_some():
 def test_an_array_that_several_threads_copy_arrives_whole(monkeypatch, order):
     monkeypatch.setattr(copies, "SHARE_BYTES", 64)
     monkeypatch.setattr(copies, "MOST_SHARES", 4)
-    stack, copy = np.arange(2 * 9 * 7).reshape(2, 9, 7).transpose(order), copies.HostCopy(None)
-    copy.fill(HostArray(stack), "Z")
+    stack, copy = np.arange(2 * 9 * 7).reshape(2, 9, 7).transpose(order), copies.HostCopy()
+    copy.fill(HostArray(stack), "Z", None)
     for number, frame in enumerate(stack):
-        assert (copy.read(number).samples.read(Region.whole(frame.shape)) == frame).all()
+        assert (
+            copy.read(number, range(number, number + 1)).samples.read(Region.whole(frame.shape))
+            == frame
+        ).all()
+
+
+def measured(state):
+    """Stands in for the tuner, with values that depend on what a real measurement's do."""
+    save = state.held_keys[:1] == ("Ctrl+S",)
+    for channel, tuning in enumerate(state.tunings):
+        if channel == state.position.channel or (save and tuning.due & Auto.FILTER):
+            due, level = tuning.due, 1 + channel + len(state.measure)
+            tuning = tuning._replace(smooth=1.2) if Auto.SMOOTH in due else tuning
+            if Auto.THRESHOLD in due:
+                tuning = tuning._replace(threshold=70 * level / (1 + tuning.smooth))
+            if Auto.STRENGTH in due:
+                tuning = tuning._replace(base=9 * level * (1 + tuning.smooth), notches=0)
+            tunings = list(state.tunings)
+            tunings[channel] = tuning._replace(due=Auto.NOTHING, ready=True)
+            state = state._replace(tunings=tuple(tunings))
+    return state
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from([*"=-0anN][.,kem", "Up", "Ctrl+S"]), max_size=7))
+def test_a_key_before_a_measurement_acts_as_if_it_came_after(names):
+    def outcome(patient):
+        state, saved = fitted_to(starting(Options()), (9, 9), Axes.of("C", (2,))), []
+
+        def settled(state):
+            while state.held_keys or state.requests or state.tuning.due:
+                if state.requests:
+                    saved.append([state.settings, *(each[2:4] for each in state.tunings)])
+                state = keys.release_held(measured(state._replace(requests=())))
+            return state
+
+        for name in names:
+            state = keys.press(settled(state) if patient else state, name)
+        return settled(state).settings, saved
+
+    assert outcome(patient=False) == outcome(patient=True)
+
+
+def test_quitting_waits_only_for_a_save_and_only_once():
+    loading = starting(Options())
+    assert pressed(loading, "=q").requests == (Command.QUIT,)
+    assert not pressed(loading, ["Ctrl+S", "q"]).requests
+    assert pressed(loading, ["Ctrl+S", "q", "q"]).requests == (Command.QUIT,)
+
+
+@pytest.mark.parametrize(
+    ("typed", "key", "wanted"), [("\u044b", "S", "s"), ("\u0391", "A", "A"), ("z", "Y", "z")]
+)
+def test_other_alphabets_use_the_keys_of_a_us_keyboard(typed, key, wanted):
+    assert latin(typed, ord(key)) == wanted

@@ -15,7 +15,7 @@ from frames import assert_same_bits, auto_strength, edges, noise
 from scipy import ndimage
 from screen import AREA, MISSING, TIMELINE, WIDTH, discs, eventually
 
-from sobelgl import Viewer
+from sobelgl import Viewer, sobel
 from sobelgl.core.errors import InputError
 from sobelgl.core.reference import render
 from sobelgl.core.settings import Settings
@@ -348,3 +348,110 @@ def test_a_last_array_that_comes_before_the_noise_is_judged_is_still_measured(pr
         viewer.wait()
     """).attach()
     app.shows(edges(FRAME, auto_strength(FRAME), dtype="uint16"))
+
+
+def test_signal_handlers_are_never_touched(program):
+    app = program("""
+        import signal
+        signal.signal = signal.raise_signal = None
+        with Viewer() as viewer:
+            for _ in range(200):
+                viewer.show(frame)
+    """)
+    assert app.finish() == (0, "")
+
+
+def test_with_the_programs_error_callback_no_display_is_still_an_error(start):
+    program = """if True:
+        import glfw, sobelgl
+        glfw.set_error_callback(lambda *_: None)
+        try:
+            sobelgl.Viewer()
+        except sobelgl.SobelError as error:
+            print("cannot open a window" in str(error))
+    """
+    app = start("-c", program, DISPLAY="")
+    assert (app.finish(), app.stdout) == ((0, ""), "True\n")
+
+
+def test_an_exception_in_the_programs_callback_stays_on_its_thread(program):
+    app = program("""
+        import glfw, time
+        from sobelgl.gl.window import Window
+        viewer, swaps, swap = Viewer(), [], Window.swap
+        Window.swap = lambda window: swaps.append(swap(window))
+        viewer.show(frame)
+        glfw._GLFWerrorfun(lambda *_: 1 / 0)(0, b"")  # as GLFW would call it
+        seen = len(swaps)
+        while len(swaps) < seen + 2 and viewer._loop.running:
+            time.sleep(0.05)
+        try:
+            glfw.poll_events()
+        except ZeroDivisionError:
+            print(viewer.show(frame))
+    """)
+    assert (app.finish(), app.stdout) == ((0, ""), "True\n")
+
+
+def test_where_events_touch_the_context_they_never_overlap_drawing(program):
+    app = program("""
+        import glfw, time
+        from sobelgl.gl import window
+        window.EVENTS_TOUCH_CONTEXT, drawing, overlaps = True, [], []
+        swap, poll = window.Window.swap, glfw.poll_events
+        window.Window.swap = lambda w: (drawing.append(1), time.sleep(0.01), swap(w), drawing.pop())
+        glfw.poll_events = lambda: (overlaps.append(bool(drawing)), poll())
+        with Viewer(strength=1) as viewer:
+            while len(overlaps) < 100:
+                viewer.show(frame)
+        print(any(overlaps))
+    """)
+    assert (app.finish(), app.stdout) == ((0, ""), "False\n")
+
+
+def test_an_xarrays_fill_value_is_missing(start):
+    pytest.importorskip("xarray")
+    program = """if True:
+        import numpy as np, sobelgl, xarray
+        viewer = sobelgl.Viewer(backend="cpu")
+        viewer.show(xarray.DataArray(np.tri(50, dtype="u2"), attrs={"_FillValue": 1}))
+        viewer.wait()
+    """
+    start("-c", program).attach().looks(lambda pixels: (pixels[600, 400] == MISSING).all())
+
+
+@needs.gpu
+def test_an_open_viewer_does_not_break_pytorchs_graph_capture(start):
+    """On Mesa's OpenGL, so that no registered buffer could meet a failed capture."""
+    program = """if True:
+        import time, torch, sobelgl
+        frame = torch.rand(600, 800, device="cuda")
+        sobelgl.sobel(frame)
+        with sobelgl.Viewer(smooth="auto") as viewer:
+            for size in (100, 300, 600):
+                viewer.show(frame[:size])
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph):
+                    edges = sobelgl.sobel(frame)
+                    time.sleep(1.5)  # while the window draws and measures
+                graph.replay()
+                print(viewer.show(frame), torch.equal(edges, sobelgl.sobel(frame)))
+    """
+    app = start("-c", program, __GLX_VENDOR_LIBRARY_NAME="mesa")
+    assert (app.finish(120)[0], app.stdout) == (0, "True True\n" * 3)
+
+
+def test_outlines_and_volumes_of_a_programs_arrays(program):
+    volume = np.stack([FRAME, FRAME[::-1], FRAME // 2])[:, : AREA - TIMELINE]
+    app = program(f"""
+        viewer = Viewer(volume=True, strength=2, smooth=1, threshold=40, spacing=(2, 1, 1))
+        viewer.show(xp.stack([frame, frame[::-1], frame // 2])[:, :{AREA - TIMELINE}])
+        viewer.wait()
+    """).attach()
+    options, area = {"smooth": 1, "threshold": 40}, (WIDTH, AREA - TIMELINE)
+    app.keys("Right")
+    app.shows(sobel(volume, 2, "l1", "uint16", volume=True, spacing=(2, 1, 1), **options)[1], area)
+    app.keys("l")
+    app.shows(sobel(volume[1], measure="canny", **options) * np.uint16(257), area)
+    app.keys("q")
+    assert app.finish() == (0, "")

@@ -10,9 +10,11 @@ import psutil
 import pytest
 import tifffile
 from frames import assert_same_bits, auto_strength, edges, noise
+from samples import only
 from scipy import ndimage
 from screen import AREA, BAR, TIMELINE, WIDTH, discs, eventually, has_message
 
+from sobelgl import choose, sobel
 from sobelgl.viewer.drawing.panels import BACKGROUND
 
 pytestmark = needs.screen
@@ -324,3 +326,51 @@ def test_opengl_on_another_device_is_copied_to_and_says_so_once(start, png):
     status, stderr = app.finish()
     assert (status, stderr.count("\n")) == (0, 1)
     assert "copied through the host" in stderr
+
+
+def test_outlines_are_one_key_away_and_the_keys_tune_them(window, tmp_path, command):
+    np.save(
+        "cells.npy", frame := np.random.default_rng(0).poisson(discs(FRAME.shape)).astype("uint16")
+    )
+    app, chosen = window("cells.npy"), choose(frame, measure="canny")
+    plain = app.title
+    app.keys("l")
+    app.shows(sobel(frame, measure="canny", **chosen) * np.uint16(257))
+    app.keys("l")
+    app.titled(plain)
+    app.keys("l", "bracketright", "period", "period", "o")
+    app.titled("overlay canny - smooth 2.8")
+    threshold = app.title.partition("threshold ")[2].split()[0]
+    lines = sobel(frame, measure="canny", smooth=2.8, threshold=threshold)
+    app.looks(
+        lambda pixels: (np.ptp(pixels[:AREA, 474:807], axis=2) > 0).sum() == (lines > 0).sum()
+    )
+    app.keys("ctrl+s", "q")
+    assert app.finish() == (0, "")
+    assert_same_bits(tifffile.imread("cells_sobel.tif"), lines)
+    assert command("cells.npy", "--reference", "cells_sobel.png", "--backend", "cpu")[0] == 0
+
+
+def test_a_thin_outline_stays_visible_when_zoomed_out(window, tmp_path):
+    np.save(tmp_path / "step.npy", np.repeat(np.uint16([[0, 900]]), 1700, 1).repeat(3000, 0))
+    app = window("step.npy", "--measure", "canny")
+    app.looks(lambda pixels: (pixels[9 : AREA - 9, 600:680, 0].max(axis=1) == 255).all())
+
+
+def test_one_key_filters_a_stack_as_a_volume(window, png, command):
+    np.save("scan.npy", volume := noise((9, STACK_AREA[1], 333)) % 500)
+    app = window("scan.npy", png, "--strength", 3, "--spacing", "2,1,1")
+    options = {"strength": 3, "dtype": "uint16", "volume": True, "spacing": (2, 1, 1)}
+    app.keys("Right", "3")
+    app.shows(sobel(volume, **options)[1], STACK_AREA)
+    app.keys("bracketright", "End", "m")
+    app.shows(sobel(volume, measure="l2", smooth=0.7, **options)[-1], STACK_AREA)
+    app.keys("ctrl+s", "m", "m", "m")
+    app.titled("z in 3-D")
+    app.keys("Next")
+    app.titled("low light.png - edges l1 - ")
+    app.keys("q")
+    assert app.finish() == (0, "")
+    for saved in ("scan_sobel.tif", "scan_sobel.png"):
+        assert "--volume" in only(saved).record
+        assert command("scan.npy", "--reference", saved, "--backend", "cpu")[0] == 0

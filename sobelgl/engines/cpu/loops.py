@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from sobelgl.engines.cpu import pooling
-from sobelgl.engines.cpu.code import Code, Processor, Variable, once
-from sobelgl.engines.cpu.job import Tile, Variant, parts, unpacked
-from sobelgl.engines.cpu.pixels import edge, finished, widened
+from sobelgl.engines.cpu.arguments import Tile, Variant, parts, unpacked
+from sobelgl.engines.cpu.code import Code, Processor, once
+from sobelgl.engines.cpu.pixels import edge, finished, l1_of_pairs, widened
 from sobelgl.engines.cpu.smoothing import Smoother
 from sobelgl.engines.cpu.vectors import LINE, Array, Value, size
 
@@ -13,57 +13,81 @@ AHEAD = 4096  # bytes between the sample being read and the one being prefetched
 
 
 @once
-def loop(variant: Variant, processor: Processor) -> int:
-    """The address of run(job, source, result, scratch, next_task), which any threads may share.
+def compiled(kind: type["Loop"], variant: Variant, processor: Processor) -> int:
+    """Compile run(args, source, result, scratch, next_task), and return its address.
 
-    Each takes tasks until none is left. A task is some lines of results by some columns.
+    Any number of threads may call it together. Each takes tasks until none is left. A task is some
+    rows of results by some columns.
     """
     code = Code(processor, 5)
-    _Loop(code, variant).take_tasks()
+    kind(code, variant).take_tasks()
     code.fence()
     return code.compile()
 
 
-class _Loop:
+class Loop:
+    """Emits the loop over a region's pixels."""
+
     def __init__(self, code: Code, variant: Variant) -> None:
-        self.code, self.variant, self.image = code, variant, variant.value == "image"
+        self.code, self.variant = code, variant
+        self.pointwise = variant.value in ("image", "given", "smoothed")  # with no neighbours
         types = "uint8", variant.source, variant.result, "uint8", "int64"
-        job, self.source, self.result, self.scratch, self.next_task = map(
+        args, self.source, self.result, self.scratch, self.next_task = map(
             code.array, code.arguments, types
         )
-        self.job = unpacked(variant, job)
-        self.sizes = self.job.sizes
+        self.args = unpacked(variant, args)
+        self.sizes = self.args.sizes
         # Results fill a cache line, if the arithmetic leaves registers for that.
-        self.lanes = 16 if variant.value == "l2" or variant.result == "float32" else 32
+        self.lanes = 16 if variant.value == "l2" or "float" in variant.result else 32
 
     def take_tasks(self) -> None:
+        """Emit the whole function's body."""
         code, sizes = self.code, self.sizes
         rows = parts(sizes.bottom - sizes.top, sizes.step)
         across = parts(sizes.right - sizes.left, sizes.task_width)
-        tasks, task = across * parts(sizes.lines, sizes.task_lines), Variable(rows)
-
-        def another() -> Value:
-            task.value = self.next_task.increment()
-            return task.value < tasks
-
-        with code.repeat(another):
-            left = sizes.left + task.value % across * sizes.task_width
+        with code.tasks(self.next_task, across * parts(sizes.lines, sizes.task_lines)) as task:
+            left = sizes.left + task % across * sizes.task_width
             right = (left + sizes.task_width).at_most(sizes.right)
-            first = task.value // across * sizes.task_lines
+            first = task // across * sizes.task_lines
             last = (first + sizes.task_lines).at_most(sizes.lines)
             with code.range(first // rows, parts(last, rows)) as number:
                 start, stop = first.at_least(number * rows), last.at_most(number * rows + rows)
-                frame = self.source + number * sizes.width * sizes.height
                 top = sizes.top + (start - number * rows) * sizes.step
-                self.fill(Tile(frame, left, right, top), start, stop)
+                self.fill(Tile(self.frame(number), left, right, top), start, stop)
+
+    def frame(self, number: Value) -> Array:
+        """Return where a frame's samples are."""
+        return self.source + number * self.sizes.width * self.sizes.height
 
     def fill(self, tile: Tile, start: Value, stop: Value) -> None:
-        """Writes a tile's part of lines `start` to `stop`."""
+        """Write a tile's part of lines `start` to `stop`."""
         code, variant, sizes = self.code, self.variant, self.sizes
         columns = parts(sizes.right - sizes.left, sizes.step)
         corner = self.result + (tile.left - sizes.left) // sizes.step
         scratch = self.scratch + sizes.pitch * (pooling.COLUMN_BYTES if variant.pooled else 0)
-        smoother = Smoother(code, variant, self.job, tile, scratch) if variant.smoothed else None
+        around = self.rows_of(tile, scratch)
+        with code.range(start, stop) as line:
+            top, out = tile.top + (line - start) * sizes.step, corner + line * columns
+
+            def store(x: Value, values: Value, aligned: bool = False) -> None:
+                results = finished(variant, self.args, values)
+                (out + x).store(results, streaming=variant.large and aligned)
+
+            if variant.pooled:
+                pool = pooling.Pool(code, variant, self.args, tile.right - tile.left, self.scratch)
+                with code.range(top, (top + sizes.step).at_most(sizes.bottom)) as y:
+                    self.along_row(tile, around(y), lambda x, values, _: pool.add(x, values))
+                pool.drain(store)
+            else:
+                aligned_at = tile.left - out.address() % LINE // size(out.dtype)
+                self.along_row(tile, around(top), store, aligned_at)
+
+    def rows_of(self, tile: Tile, scratch: Array) -> Callable[[Value], list[Array]]:
+        """Return a function that gives a row, smoothed, between those above and below it."""
+        variant, sizes = self.variant, self.sizes
+        smoother = (
+            Smoother(self.code, variant, self.args, tile, scratch) if variant.smoothed else None
+        )
 
         def around(y: Value) -> list[Array]:
             rows = (y - 1).at_least(0), y, (y + 1).at_most(sizes.height - 1)
@@ -72,27 +96,16 @@ class _Loop:
             smoother.advance(rows[-1])
             return [smoother.row(row) for row in rows]
 
-        with code.range(start, stop) as line:
-            top, out = tile.top + (line - start) * sizes.step, corner + line * columns
-
-            def store(x: Value, values: Value, aligned: bool = False) -> None:
-                results = finished(variant, self.job, values)
-                (out + x).store(results, past_the_cache=variant.large and aligned)
-
-            if variant.pooled:
-                pool = pooling.Pool(code, variant, self.job, tile.right - tile.left, self.scratch)
-                with code.range(top, (top + sizes.step).at_most(sizes.bottom)) as y:
-                    self.along_row(tile, around(y), lambda x, values, _: pool.add(x, values))
-                pool.drain(store)
-            else:
-                aligned_at = tile.left - out.address() % LINE // size(out.dtype)
-                self.along_row(tile, around(top), store, aligned_at)
+        return around
 
     def along_row(
-        self, tile: Tile, rows: list[Array], take: Callable[[Value, Value, bool], None],
+        self,
+        tile: Tile,
+        rows: list[Array],
+        take: Callable[[Value, Value, bool], None],
         aligned_at: Value | None = None,
-    ) -> None:  # fmt: skip
-        """Calls take(column of the tile, values, aligned), on vectors wherever they fit.
+    ) -> None:
+        """Call take(column of the tile, values, aligned), on vectors wherever they fit.
 
         Given a column at which a vector would be aligned, it may take some columns twice.
         """
@@ -112,7 +125,7 @@ class _Loop:
         with code.range(first, stop - lanes + 1, lanes) as x:
             if not self.variant.smoothed:
                 ahead = x + AHEAD // size(self.variant.source)
-                (rows[1 if self.image else 2] + ahead).prefetch(lanes)
+                (rows[1 if self.pointwise else -1] + ahead).prefetch(lanes)
             at(x, lanes, aligned=True)
         if aligned_at is not None:
             with code.range(start, stop - lanes + 1, (stop - lanes - start).at_least(1)) as x:
@@ -122,9 +135,16 @@ class _Loop:
             at((n < before).choose(tile.left + n, stop + n - before), 0)
 
     def values(self, rows: list[Array], x: Value, lanes: int) -> Value:
-        """The image or its edges, from column `x` on."""
-        if self.image:
+        """Return the image or its edges, from column `x` on."""
+        if self.pointwise:
             return widened((rows[1] + x).load(lanes)).to(self.variant.real)
+        short = rows[0].dtype in ("int16", "uint16") and self.variant.value == "l1"
+        if short and lanes == 32 and self.code.processor.has("avx512bw"):
+            return l1_of_pairs([row + x for row in rows])
+        return edge(self.code, self.variant, self.neighbours(rows, x, lanes))
+
+    def neighbours(self, rows: list[Array], x: Value, lanes: int) -> list[list[Value]]:
+        """Load each row's samples to the left of column `x`, at it, and to its right."""
         columns = [x - 1, x, x + 1]
         if not lanes:
             columns = [(x - 1).at_least(0), x, (x + 1).at_most(self.sizes.width - 1)]
@@ -133,4 +153,4 @@ class _Loop:
             # Each of these loads straddles two cache lines, and a shuffle is quicker.
             midway = [*range(1, lanes), 2 * lanes - 2]
             near = [[left, left.shuffled(right, midway), right] for left, _, right in near]
-        return edge(self.code, self.variant, near)
+        return near

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from math import nan
 
+from sobelgl.engines.cpu.arguments import Arguments, Variant, parts
 from sobelgl.engines.cpu.code import Code, Variable
-from sobelgl.engines.cpu.job import Job, Variant, parts
 from sobelgl.engines.cpu.vectors import Array, Value
 
 LANES = 8
@@ -12,25 +12,28 @@ COLUMN_BYTES = 16  # of scratch memory
 
 
 class Pool:
-    """A row of blocks, pooled down each column and then across: the order that fixes the bits.
+    """Pools a row of blocks down each column and then across, which fixes the order of the sums.
 
-    A mean keeps sums and counts. An edge keeps its greatest value, and that of its negation.
+    A mean keeps sums and counts. An edge keeps its greatest value and, if it has a sign, that of
+    its negation.
     """
 
-    def __init__(self, code: Code, variant: Variant, job: Job, span: Value, scratch: Array) -> None:
+    def __init__(
+        self, code: Code, variant: Variant, args: Arguments, span: Value, scratch: Array
+    ) -> None:
         self._code, self._variant, self._mean = code, variant, variant.value == "image"
-        dtype, self._nothing = ("float64", 0) if self._mean else ("float32", -1)
-        self._planes = [scratch.of(dtype), scratch.of(dtype) + job.sizes.pitch]
-        if variant.value in ("l1", "l2"):
+        dtype, self._initial = ("float64", 0) if self._mean else ("float32", -1)
+        self._planes = [scratch.of(dtype), scratch.of(dtype) + args.sizes.pitch]
+        if not (self._mean or variant.signed):
             del self._planes[1]
-        self._step = job.sizes.step.at_most(span)
+        self._step = args.sizes.step.at_most(span)
         self._blocks = parts(span, self._step)
         with code.range(0, self._blocks * self._step, LANES) as x:
             for plane in self._planes:
-                (plane + x).store(code.constant(self._nothing, dtype, LANES))
+                (plane + x).store(code.constant(self._initial, dtype, LANES))
 
     def add(self, x: Value, values: Value) -> None:
-        """Takes values from that column of the tile on."""
+        """Add a row's values, from that column of the tile on."""
         terms = [values, -values]
         if self._mean:
             values = values.to("float64")
@@ -40,7 +43,7 @@ class Pool:
             (plane + x).store(self._joined((plane + x).load(values.lanes), term))
 
     def drain(self, take: Callable[[Value, Value], None]) -> None:
-        """Calls take(block, values) across the row."""
+        """Call take(block, values) across the row."""
         code, whole = self._code, self._blocks // LANES * LANES
         with code.range(0, whole, LANES) as block:
             take(block, self._across(block, LANES))
@@ -52,7 +55,7 @@ class Pool:
 
     def _across(self, block: Value, lanes: int) -> Value:
         code, step = self._code, self._step
-        totals = [Variable(code.constant(self._nothing, p.dtype, lanes)) for p in self._planes]
+        totals = [Variable(code.constant(self._initial, p.dtype, lanes)) for p in self._planes]
         with code.range(block * step, block * step + step) as x:
             for total, plane in zip(totals, self._planes, strict=True):
                 total.value = self._joined(total.value, (plane + x).gather(lanes, step))

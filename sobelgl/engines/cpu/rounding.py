@@ -1,16 +1,16 @@
 """Two operations whose bits are fixed, and whose quickest form depends on the processor."""
 
 from sobelgl.engines.cpu.code import Code
-from sobelgl.engines.cpu.vectors import Value, intrinsic, kind
+from sobelgl.engines.cpu.vectors import Value, intrinsic, llvm_type
 
 
 def multiply_add(code: Code, a: Value, b: Value, c: Value) -> Value:
-    """a * b + c. In float32 it is rounded once, and in float64 twice."""
+    """Return a * b + c, rounded once in float32 and twice in float64."""
     if a.dtype == "float64":
         return a * b + c
     if code.processor.fuses:
         return a.apply("fma", b, c)
-    # The product is exact in float64. An inexact sum goes to its odd neighbour, which is never a
+    # The product is exact in float64. An inexact sum is rounded to odd, which is never a
     # tie, so that rounding it again gives what a single rounding would.
     product, c = a.to("float64") * b.to("float64"), c.to("float64")
     total = product + c
@@ -22,7 +22,7 @@ def multiply_add(code: Code, a: Value, b: Value, c: Value) -> Value:
 
 
 def magnitude(code: Code, gx: Value, gy: Value) -> Value:
-    """sqrt(gx**2 + gy**2) with the bits that float64 gives, but without its roots where it can."""
+    """Return sqrt(gx**2 + gy**2) with the bits that float64 gives, but mostly without it."""
     integers, gx, gy = not gx.real, gx.to("float32"), gy.to("float32")
     general = _bracketed if gx.lanes == 16 and code.processor.slow_roots else _in_float64
     if not integers:
@@ -39,9 +39,9 @@ def _in_float64(_: Code, gx: Value, gy: Value) -> Value:
 
 
 def _bracketed(code: Code, gx: Value, gy: Value) -> Value:
-    """Newton's step, taken a little short and a little long, brackets the true root.
+    """Bracket the root by a Newton step taken a little short and a little long.
 
-    The two round differently for a few pixels in a million, which are left to float64.
+    The two round differently for a few pixels in a million, which are redone in float64.
     """
 
     def fma(a: Value, b: Value | float, c: Value | float) -> Value:
@@ -63,7 +63,7 @@ def _bracketed(code: Code, gx: Value, gy: Value) -> Value:
 
 
 def _rough_inverse_root(squares: Value) -> Value:
-    """AVX-512's, of 16 floats to 14 bits."""
-    arguments = squares.ir, squares.ir, kind("int16")(-1)
+    """Return AVX-512's inverse square root of 16 floats, to 14 bits."""
+    arguments = squares.ir, squares.ir, llvm_type("int16")(-1)
     rough = intrinsic(squares.builder, "x86.avx512.rsqrt14.ps.512", squares.ir.type, *arguments)
     return Value(squares.builder, rough, "float32")

@@ -2,37 +2,41 @@
 
 from ctypes import Structure, c_char, c_double, c_float, c_int, c_int64, c_uint, c_uint64
 
-from sobelgl.core.settings import MAX_SMOOTH, radius
+from sobelgl.core.settings import MAX_RADIUS
 
 
-class Job(Structure):
-    """In pixel.cuh."""
+class Arguments(Structure):
+    """The struct in pixel.cuh."""
 
     _fields_ = (
-        *((name, c_uint64) for name in ("source", "result", "texture")),
+        *((name, c_uint64) for name in ("source", "result", "texture", "links")),
         *((name, c_int64) for name in ("source_stride", "result_stride")),
+        *((name, c_int64) for name in ("source_channel", "result_channel", "column_stride")),
         *((name, c_uint) for name in ("source_pitch", "result_pitch")),
         *((name, c_int) for name in ("width", "height", "left", "top", "right", "bottom", "step")),
-        *((name, c_float) for name in ("strength", "threshold")),
+        *((name, c_int) for name in ("depth", "front", "slices")),
+        *((name, c_float) for name in ("strength", "threshold", "low", "z_scale", "y_scale")),
         ("black", c_double),
-        ("weights", c_char * 8 * (radius(MAX_SMOOTH) + 1)),  # floats or doubles
+        ("nodata", c_double * 2),
+        ("weights", c_char * 16 * (MAX_RADIUS + 1)),  # floats or doubles
     )
 
 
 class Copy(Structure):
-    """In convert.cu."""
+    """The struct in copy.cuh."""
 
     _fields_ = (
         *((name, c_uint64) for name in ("source", "result")),
         *((name, c_int64 * 3) for name in ("source_strides", "result_strides")),
-        ("channel_stride", c_int64),
-        ("nodata", c_double),
+        *((name, c_int64) for name in ("channel_stride", "plane_stride")),
+        ("nodata", c_char * 8 * 2),  # doubles, or 64-bit integers
+        ("level", c_uint64),
         *((name, c_int) for name in ("width", "height")),
         ("tiles_across", c_uint),
     )
 
 
-def layout(struct: type[Job | Copy]) -> str:
-    """A C++ condition: that each field is where it is here."""
+def layout(struct: type[Arguments | Copy]) -> str:
+    """Return a C++ condition that each field is at the offset that it has here."""
     names = (name for name, *_ in struct._fields_)
     return "&&".join(f"FIELD({struct.__name__},{n},{getattr(struct, n).offset})" for n in names)

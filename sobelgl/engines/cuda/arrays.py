@@ -1,4 +1,4 @@
-"""Other libraries' GPU arrays: where they lie, which stream orders them, and how to make more."""
+"""Describes other libraries' GPU arrays: their layout, their stream, and how to make more."""
 
 import sys
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 from sobelgl.core.errors import InputError
 from sobelgl.core.samples import engine_type
 from sobelgl.engines.cuda import dlpack, driver
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import ITEM_SIZE, LEGACY_STREAM, DeviceArray, Layout
 
 # Makes a dense array beside the given one, and returns it with its pointer.
@@ -17,36 +18,69 @@ Empty = Callable[[Any, tuple[int, ...], str], tuple[Any, int]]
 
 
 class GpuArray:
-    """`empty` is None where the array's library is not known to free memory in stream order."""
+    """A program's array on the GPU.
+
+    `empty` is None where its library is not known to free memory in stream order.
+    """
 
     # This is built on every call of `sobel`, where a microsecond shows.
     __slots__ = ("device", "empty", "layout", "owner", "pointer", "stream")
 
     def __init__(
-        self, pointer: int, layout: Layout, device: int, stream: int | None,
-        empty: Empty | None, owner: Any,
-    ) -> None:  # fmt: skip
+        self,
+        pointer: int,
+        layout: Layout,
+        device: int,
+        stream: int | None,
+        empty: Empty | None,
+        owner: Any,
+    ) -> None:
         self.pointer, self.layout, self.device = pointer, layout, device
         self.stream, self.empty, self.owner = stream or LEGACY_STREAM, empty, owner
 
     @property
     def view(self) -> DeviceArray:
+        """Its address and layout."""
         return DeviceArray(self.pointer, *self.layout)
 
+    def along(self, axis: int, index: int) -> "GpuArray":
+        """Return one index of an axis, keeping the axis."""
+        shape, strides, dtype = self.layout
+        layout = Layout((*shape[:axis], 1, *shape[axis + 1 :]), strides, dtype)
+        pointer = self.pointer + index * strides[axis]
+        return GpuArray(pointer, layout, self.device, self.stream, self.empty, self.owner)
+
+    def with_last(self, axis: int) -> "GpuArray":
+        """Return `moveaxis(array, axis, -1)`, for an axis counted from 0."""
+        shape, strides = ((*each[:axis], *each[axis + 1 :], each[axis]) for each in self.layout[:2])
+        layout = Layout(shape, strides, self.layout.dtype)
+        return GpuArray(self.pointer, layout, self.device, self.stream, self.empty, self.owner)
+
     def first_channel(self) -> "GpuArray":
-        """Like `array[..., 0]`."""
+        """Return `array[..., 0]`."""
         shape, strides, dtype = self.layout
         layout = Layout(shape[:-1], strides[:-1], dtype)
         return GpuArray(self.pointer, layout, self.device, self.stream, self.empty, self.owner)
 
 
 def on_gpu(array: Any) -> GpuArray | None:
-    """The array's description, or None if it is not on a GPU."""
+    """Describe an array, or return None if it is not on a GPU.
+
+    Raises InputError if its type or alignment cannot be used.
+    """
     return _describer(type(array))(array)  # type: ignore[arg-type]
 
 
+def is_being_captured(array: GpuArray) -> bool:
+    """Return whether the array's stream is capturing a CUDA graph."""
+    if array.stream == LEGACY_STREAM:
+        return False
+    failed, status = driver.bindings().cuStreamIsCapturing(array.stream)
+    return not failed and bool(status)
+
+
 def stream_handle(stream: Any) -> int:
-    """The driver's handle for a PyCUDA, CuPy or PyTorch stream, or a handle, or None."""
+    """Return the driver's handle for a PyCUDA, CuPy or PyTorch stream, a handle, or None."""
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
     for name in ("handle", "ptr", "cuda_stream"):
@@ -69,7 +103,7 @@ def _describer(kind: type) -> Callable[[Any], GpuArray | None]:
 
 @cache
 def _type_name(dtype: Any) -> str:
-    """Checks a NumPy or PyTorch type, or an interface's type string."""
+    """Return the checked name of a NumPy or PyTorch type, or of an interface's type string."""
     name = str(np.dtype(dtype) if isinstance(dtype, str) else dtype).removeprefix("torch.")
     engine_type(name)
     return name
@@ -128,7 +162,7 @@ def _any(array: Any) -> GpuArray | None:
     except (AttributeError, BufferError):  # the latter for one spread over several devices
         kind = None
     if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-        capsule = array.__dlpack__(stream=LEGACY_STREAM)
+        capsule = array.__dlpack__()  # for the default stream; TensorFlow refuses to be told so
         return _checked(*dlpack.described(capsule), None, None, capsule)
     interface = None if kind else getattr(array, "__cuda_array_interface__", None)
     return _from_interface(interface, array) if interface else None
@@ -142,15 +176,15 @@ def _from_interface(interface: dict[str, Any], owner: Any, empty: Empty | None =
         pointer, tuple(interface["shape"]), tuple(interface.get("strides") or ()), dtype
     )
     driver.pycuda()
-    ordinal = driver.bindings().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    device = int(driver.call("cuPointerGetAttribute", ordinal, pointer)) if pointer else 0
+    ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    device = int(cu.cuPointerGetAttribute(ordinal, pointer)) if pointer else 0
     return _checked(view, device, interface.get("stream"), empty, owner)
 
 
 def _checked(
     view: DeviceArray, device: int, stream: int | None, empty: Empty | None, owner: object
 ) -> GpuArray:
-    """A view with no strides is dense."""
+    """Describe a view, which is dense if it has no strides."""
     engine_type(view.dtype)
     if view.shape and not view.strides:
         view = DeviceArray.dense(view.pointer, view.shape, view.dtype)

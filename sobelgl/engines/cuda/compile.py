@@ -1,10 +1,11 @@
-"""Compiles one variant of a kernel with NVRTC, which keeps its own cache on disk."""
+"""Compiles one variant of a kernel with NVRTC."""
 
 from typing import Any
 
 from sobelgl.core.errors import CudaError
 from sobelgl.core.resources import KERNELS
 from sobelgl.engines.cuda import driver
+from sobelgl.engines.cuda.driver import cu
 
 C_TYPES = {
     "bool": "unsigned char",
@@ -26,10 +27,10 @@ Macros = tuple[tuple[str, str | int], ...]
 
 
 def cubin(kernel: str, macros: Macros, architecture: int) -> bytes:
-    """Machine code for `kernels/<kernel>.cu` on, say, architecture 90. Needs no GPU."""
+    """Compile `kernels/<kernel>.cu` for an architecture such as 90, or raise CudaError."""
     headers = sorted(KERNELS.glob("*.cuh"))
     program = _call(
-        "nvrtcCreateProgram",
+        nvrtc().nvrtcCreateProgram,
         (KERNELS / f"{kernel}.cu").read_bytes(),
         f"{kernel}.cu".encode(),
         len(headers),
@@ -38,47 +39,62 @@ def cubin(kernel: str, macros: Macros, architecture: int) -> bytes:
     )
     options = [f"-arch=sm_{architecture}", "-std=c++17", *(f"-D{k}={v}" for k, v in macros)]
     try:
-        _call("nvrtcCompileProgram", program, len(options), [o.encode() for o in options])
-        return _output(program, "CUBIN")
+        _call(nvrtc().nvrtcCompileProgram, program, len(options), [o.encode() for o in options])
+        return _output(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN)
     except CudaError as error:
-        log = _output(program, "ProgramLog").decode().strip("\0")
+        log = program_log(program)
         raise CudaError(f"{kernel}.cu: {error}\n{log}") from None
     finally:
-        _call("nvrtcDestroyProgram", program)
+        _call(nvrtc().nvrtcDestroyProgram, program)
 
 
 def nvrtc_version() -> tuple[int, int]:
-    major, minor = _call("nvrtcVersion")
+    """Return NVRTC's major and minor version."""
+    major, minor = _call(nvrtc().nvrtcVersion)
     return major, minor
 
 
 def check_compiler(architecture: int) -> None:
-    """Raises unless this NVRTC makes code that this driver and device can run."""
-    nvrtc, installed = nvrtc_version()[0], driver.call("cuDriverGetVersion") // 1000
-    if installed < nvrtc:
+    """Raise CudaError unless this NVRTC makes code that this driver and device can run."""
+    compiler, installed = nvrtc_version()[0], cu.cuDriverGetVersion() // 1000
+    if installed < compiler:
         raise CudaError(
-            f"the driver supports CUDA {installed}, which is older than NVRTC {nvrtc}; "
+            f"the driver supports CUDA {installed}, which is older than NVRTC {compiler}; "
             f"update the driver, or {driver.USE_CUDA_12}"
         )
-    if architecture not in (known := _call("nvrtcGetSupportedArchs")):
+    if architecture not in (
+        known := _call(
+            nvrtc().nvrtcGetSupportedArchs,
+        )
+    ):
         upgrade = "pip install --upgrade nvidia-cuda-nvrtc" + "-cu12" * (installed == 12)
         remedy = driver.USE_CUDA_12 if architecture < min(known) else upgrade
         version = "{}.{}".format(*nvrtc_version())
         raise CudaError(f"NVRTC {version} does not know this GPU (sm_{architecture}): {remedy}")
 
 
-def _output(program: Any, kind: str) -> bytes:
-    output = bytes(_call(f"nvrtcGet{kind}Size", program))
-    _call(f"nvrtcGet{kind}", program, output)
+def nvrtc() -> Any:
+    """Return NVRTC's bindings."""
+    return driver.library("cuda.bindings.nvrtc")
+
+
+def program_log(program: Any) -> str:
+    """Return the compiler's messages."""
+    log = _output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog)
+    return log.decode().strip("\0")
+
+
+def _output(program: Any, get_size: Any, get: Any) -> bytes:
+    output = bytes(_call(get_size, program))
+    _call(get, program, output)
     return output
 
 
-def _call(name: str, *args: Any) -> Any:
-    nvrtc = driver.library("cuda.bindings.nvrtc")
+def _call(function: Any, *args: Any) -> Any:
     try:
-        status, *outputs = getattr(nvrtc, name)(*args)
-    except RuntimeError as error:  # the bindings are there, the library behind them is not
+        status, *outputs = function(*args)
+    except RuntimeError as error:  # the bindings are installed, but the library is not
         raise CudaError(f"NVRTC cannot be loaded: in sobelgl's folder, {driver.EXTRAS}") from error
     if status:
-        raise CudaError(f"{name} failed with {status.name}")
+        raise CudaError(f"{function.__name__} failed with {status.name}")
     return outputs[0] if len(outputs) == 1 else outputs

@@ -1,4 +1,4 @@
-"""DLPack, in and out: the little of it that describes an array on a GPU."""
+"""The part of DLPack that describes an array on a GPU, in both directions."""
 
 import ctypes
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64
@@ -9,7 +9,7 @@ import numpy as np
 
 from sobelgl.engines.cuda.memory import DeviceArray
 
-CUDA, CUDA_MANAGED = 2, 13  # types of device
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13  # types of device
 KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 BOOL = 6
 
@@ -31,7 +31,7 @@ class Tensor(ctypes.Structure):
 
 
 def described(capsule: object) -> tuple[DeviceArray, int]:
-    """The array and its device. It lasts as long as the capsule, which is left unconsumed."""
+    """Return a capsule's array and device. The capsule is not consumed, and keeps it alive."""
     tensor = Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     dtype = "bool" if tensor.kind == BOOL else f"{KINDS.get(tensor.kind, 'float')}{tensor.bits}"
     steps = tensor.strides[: tensor.axes] if tensor.strides else []
@@ -41,7 +41,7 @@ def described(capsule: object) -> tuple[DeviceArray, int]:
 
 
 def exported(array: DeviceArray, device: int, owner: object) -> Any:
-    """A capsule that keeps `owner` alive. NumPy makes it, and never reads the memory."""
+    """Return a capsule that keeps `owner` alive. NumPy makes it, and never reads the memory."""
     holder = SimpleNamespace(__array_interface__=array.interface(None), owner=owner)
     capsule = np.asarray(holder).__dlpack__()
     tensor = Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))

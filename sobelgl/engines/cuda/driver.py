@@ -1,12 +1,12 @@
 """Loads PyCUDA and NVIDIA's bindings, and turns their failures into errors with a remedy.
 
-PyCUDA owns contexts, memory, streams and launches. The bindings make the calls that it lacks.
+PyCUDA owns contexts, memory and streams. The bindings make the calls that it lacks.
 """
 
 import ctypes
 import platform
 import sys
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +16,7 @@ EXTRAS = 'pip install ".[cuda]" (".[cuda12]" for a CUDA 12 driver)'
 # The bindings load the newest NVRTC, so 13 has to go.
 USE_CUDA_12 = 'pip uninstall nvidia-cuda-nvrtc, then pip install ".[cuda12]" in sobelgl\'s folder'
 
+_DOCTOR = "`sobelgl --doctor` may find the cause"
 _ELSEWHERE = "OpenGL is not on this CUDA device; `sobelgl --doctor` says how to put it there"
 _FAULT = "a kernel faulted, and CUDA is unusable until the program restarts"
 _UPDATE = f"update the NVIDIA driver or, if it is for CUDA 12, {USE_CUDA_12}"
@@ -35,6 +36,7 @@ REMEDIES = {
 
 
 def driver_installed() -> bool:
+    """Return whether NVIDIA's driver library can be loaded."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -43,6 +45,7 @@ def driver_installed() -> bool:
 
 
 def no_driver() -> str:
+    """Return the message for a machine with no driver."""
     if platform.system() == "Darwin":
         return "macOS has no CUDA; the CPU engine gives the same results"
     source = "the NVIDIA app" if platform.system() == "Windows" else "your distribution"
@@ -63,6 +66,7 @@ def _how_to_install() -> str:
 
 
 def library(name: str) -> Any:
+    """Import one of CUDA's libraries, or raise CudaError with how to install it."""
     try:
         return import_module(name)
     except ImportError as error:
@@ -74,35 +78,38 @@ def library(name: str) -> Any:
 
 @cache
 def bindings() -> Any:
+    """Return `cuda.bindings.driver`, whose calls are not checked."""
     return library("cuda.bindings.driver")
 
 
 @cache
 def pycuda() -> Any:
-    """`pycuda.driver`, with the driver initialised."""
+    """Return `pycuda.driver`, with the driver initialised."""
     module = library("pycuda.driver")
-    call("cuInit", 0)
+    cu.cuInit(0)
     return module
 
 
-def call(name: str, *args: Any) -> Any:
-    """Makes one checked driver call, and returns its output, or a list of them."""
-    status, *outputs = getattr(bindings(), name)(*args)
+class _CheckedBindings:
+    """The bindings, with functions that raise CudaError and return only their outputs."""
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(bindings(), name)
+        return partial(_checked, name, member) if name[0] == "c" else member
+
+
+cu = _CheckedBindings()
+
+
+def _checked(name: str, function: Any, *args: Any) -> Any:
+    status, *outputs = function(*args)
     if status:
-        raise _failure(name, status)
+        remedy = REMEDIES.get(int(status), _DOCTOR)
+        raise CudaError(f"{name} failed with {status.name} ({int(status)}): {remedy}")
     return outputs[0] if len(outputs) == 1 else outputs
 
 
 def translated(error: Exception) -> CudaError:
-    """PyCUDA's error as ours. It has only the call and the driver's text, which gives the code."""
-    name, _, text = str(error).partition(" failed: ")
-    for status in bindings().CUresult:
-        unknown, description = bindings().cuGetErrorString(status)
-        if not unknown and text.partition(" - ")[0].strip() == description.decode():
-            return _failure(name, status)
-    return CudaError(one_line(error))
-
-
-def _failure(name: str, status: Any) -> CudaError:
-    remedy = REMEDIES.get(int(status), "`sobelgl --doctor` may find the cause")
-    return CudaError(f"{name} failed with {status.name} ({int(status)}): {remedy}")
+    """Convert one of PyCUDA's errors."""
+    remedy = REMEDIES[2] if isinstance(error, pycuda().MemoryError) else _DOCTOR
+    return CudaError(f"{one_line(error)}: {remedy}")

@@ -2,91 +2,122 @@
 
 import atexit
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sobelgl.core.errors import Cleanup, CudaError
-from sobelgl.core.samples import engine_type
+from sobelgl.core.samples import engine_type, is_long, level_of, require_smoothable
 from sobelgl.core.settings import Region, Settings
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.arrays import GpuArray
-from sobelgl.engines.cuda.context import program_context
+from sobelgl.engines.cuda.context import current_context, program_context
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.engine import CudaEngine, DeviceFrame
 from sobelgl.engines.cuda.launch import ALIGNMENT, MAX_ROWS, Launch
 from sobelgl.engines.cuda.memory import DeviceArray, Layout, order, stacks
+from sobelgl.engines.cuda.passes import Passes
 from sobelgl.engines.cuda.results import Results
 
 
-class Workplace(NamedTuple):
+class Session(NamedTuple):
     """What is kept for one CUDA context, until the program ends."""
 
     engine: CudaEngine
     results: Results
 
 
-_workplaces: dict[object, Workplace] = {}
+class _Temporaries:
+    """Arrays from the source's own library, which frees them in stream order after the call."""
+
+    def __init__(self, session: Session, like: GpuArray) -> None:
+        self._session, self._like, self._held = session, like, list[Any]()
+
+    def __call__(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
+        array, pointer = _new(self._session, self._like, shape, dtype)
+        self._held.append(array)
+        return DeviceArray.dense(pointer, shape, dtype)
+
+
+_sessions: dict[object, Session] = {}
 _opening = threading.Lock()
 
 
 def filter_on_gpu(
     source: GpuArray, settings: Settings, nodata: float | None, into: GpuArray | tuple[int, ...]
 ) -> Any:
-    """Queues the filter into an array or, given a shape, into a new one, which it returns."""
-    place = _workplaces.get(source.device) or _open(source.device, source.device, borrow=False)
-    # Usually the context is current already, and Python's share of the call is what counts.
-    if int(driver.bindings().cuCtxGetCurrent()[1]) == place.engine.context.handle:
+    """Queue the filter into an array or, given a shape, into a new one, which is returned."""
+    session = _sessions.get(source.device) or _open(source.device, source.device, borrow=False)
+    # Usually the context is current already, and a push and a pop would double the call's time.
+    if current_context() == session.engine.context.handle:
         try:
-            return _filter(place, source, settings, nodata, into)
+            return _filter(session, source, settings, nodata, into)
         except driver.pycuda().Error as error:
             raise driver.translated(error) from error
-    place = _workplace(source.device)
-    with place.engine.context:
-        return _filter(place, source, settings, nodata, into)
+    session = _session(source.device)
+    with session.engine.context:
+        return _filter(session, source, settings, nodata, into)
+
+
+def new_like(source: GpuArray, dtype: str) -> tuple[Any, GpuArray]:
+    """Return a new array of the source's shape and kind, and its description."""
+    session, shape = _session(source.device), source.layout.shape
+    with session.engine.context:
+        array, pointer = _new(session, source, shape, dtype)
+    layout = DeviceArray.dense(0, shape, dtype).layout
+    return array, GpuArray(pointer, layout, source.device, source.stream, source.empty, array)
 
 
 def picked_frames(
-    source: GpuArray, nodata: float | None, picks: list[int]
+    source: GpuArray, nodata: float | None, picks: Sequence[int]
 ) -> Iterator[DeviceFrame]:
-    """Those frames of the array, to be measured. Each lasts until the next is asked for."""
-    engine, results = _workplace(source.device)
+    """Yield those frames of the array, to be measured. Each lasts until the next is asked for."""
+    session = _session(source.device)
+    engine, temporary = session.engine, _Temporaries(session, source)
     shape, dtype = source.layout.shape, engine_type(source.layout.dtype, nodata is not None)
-    room = results.new(shape[-2:], dtype)
-    held = DeviceArray.dense(room.pointer, room.shape, dtype)
+    with engine.context:
+        held, level = (
+            temporary((1, *shape[-2:]), dtype),
+            _level(engine, source, nodata, False, temporary),
+        )
     for pick in picks:
         frame = source.view
         for index in np.unravel_index(pick, shape[:-2]):
             frame = frame.part(int(index))
         with engine.context:
-            engine.kernels.convert(frame, held, source.stream, nodata)
+            engine.kernels.convert(frame, held.part(0), source.stream, nodata, level)
             order(source.stream, engine.stream)
         yield DeviceFrame(engine, held)
 
 
 def _filter(
-    place: Workplace, source: GpuArray, settings: Settings, nodata: float | None,
+    session: Session,
+    source: GpuArray,
+    settings: Settings,
+    nodata: float | None,
     into: GpuArray | tuple[int, ...],
-) -> Any:  # fmt: skip
+) -> Any:
     if isinstance(into, GpuArray):
         out, result, pointer = into, None, into.pointer
     else:
-        out, (result, pointer) = None, _new(place, source, into, settings.dtype)
+        out, (result, pointer) = None, _new(session, source, into, settings.dtype)
     if 0 in source.layout.shape:
         return result
     if out and out.stream != source.stream:
         order(out.stream, source.stream)
-    target = out and (pointer % ALIGNMENT, out.layout)
-    start = source.pointer % ALIGNMENT
-    if nodata is None and (launch := _direct(place.engine, start, source.layout, target, settings)):
+    start, target = source.pointer % ALIGNMENT, out and (pointer % ALIGNMENT, out.layout)
+    if launch := _direct(session.engine, start, source.layout, target, settings, nodata):
         launch(source.pointer, pointer, source.stream)
     else:
         dense = DeviceArray.dense(pointer, source.layout.shape, settings.dtype)
-        _in_steps(place, source, settings, nodata, out.view if out else dense)
+        _in_steps(session, source, settings, nodata, out.view if out else dense)
     if source.empty is None or (out and out.empty is None):
-        driver.call("cuStreamSynchronize", source.stream)
+        cu.cuStreamSynchronize(source.stream)
     elif out and out.stream != source.stream:
         order(source.stream, out.stream)
     return result
@@ -94,74 +125,121 @@ def _filter(
 
 @lru_cache(256)
 def _direct(
-    engine: CudaEngine, start: int, layout: Layout, into: tuple[int, Layout] | None,
+    engine: CudaEngine,
+    start: int,
+    layout: Layout,
+    into: tuple[int, Layout] | None,
     settings: Settings,
-) -> Launch | None:  # fmt: skip
-    """The one launch that does the whole job, if there is one. New arrays are always aligned."""
-    source = DeviceArray(start, *layout)
-    dense = DeviceArray.dense(0, source.shape, settings.dtype)
-    (run, target), *others = stacks(source, DeviceArray(into[0], *into[1]) if into else dense)
-    # Smoothing has an order, columns first, so it cannot take a frame turned.
-    lying = run if run.in_rows or settings.radius else run.transposed
-    if others or not (lying.in_rows and target.in_rows) or lying.shape[-2] > MAX_ROWS:
+    nodata: float | None,
+) -> Launch | None:
+    """Return the one launch that does the whole job, if there is one. New arrays are aligned."""
+    source, axes = DeviceArray(start, *layout), len(layout.shape)
+    out = (
+        DeviceArray(into[0], *into[1])
+        if into
+        else DeviceArray.dense(0, source.shape, settings.dtype)
+    )
+    if _needs_floats(layout.dtype, nodata) or (is_long(layout.dtype) and settings.radius):
         return None
-    return engine.kernels.filter(run, target, settings, Region.whole(run.shape))
+    if settings.is_outline or (settings.spacing and (settings.radius or axes > 3)):
+        return None
+    if not out.in_rows or max(source.shape[-2:]) > MAX_ROWS:
+        return None
+    # Smoothing does columns first, so only the plain filter can take other layouts.
+    plain = not (settings.radius or settings.spacing)
+    if source.in_rows or (plain and source.transposed.in_rows):
+        (run, target), *more = islice(stacks(source, out), 2)
+        return (
+            None
+            if more
+            else engine.kernels.filter(run, target, settings, Region.whole(run.shape), nodata)
+        )
+    if (
+        plain
+        and axes <= 4
+        and 0 <= source.strides[-2] < 2**32
+        and prod(source.shape[:-3]) <= MAX_ROWS
+    ):
+        source, out = (
+            a._replace(shape=(1, 1, *a.shape)[-4:], strides=(0, 0, *a.strides)[-4:])
+            for a in (source, out)
+        )
+        return engine.kernels.strided(source, out, settings, nodata)
+    return None
+
+
+def _needs_floats(dtype: str, nodata: float | None) -> bool:
+    """Return whether the kernels, which subtract wide integers as such, cannot mark nodata."""
+    return nodata is not None and dtype in ("int32", "uint32", "int64", "uint64")
 
 
 def _in_steps(
-    place: Workplace, source: GpuArray, settings: Settings, nodata: float | None, out: DeviceArray
+    session: Session, source: GpuArray, settings: Settings, nodata: float | None, out: DeviceArray
 ) -> None:
-    """Converts on the way in and out as needed. The temporaries are freed in stream order."""
-    engine, frames, edges, held = place.engine, source.view, out, []
-
-    def temporary(dtype: str) -> DeviceArray:
-        array, pointer = _new(place, source, out.shape, dtype)
-        held.append(array)
-        return DeviceArray.dense(pointer, out.shape, dtype)
-
-    if nodata is not None or not frames.in_rows:
-        frames = temporary(engine_type(frames.dtype, nodata is not None))
-        engine.kernels.convert(source.view, frames, source.stream, nodata)
-    if not out.in_rows:
-        edges = temporary(out.dtype)
+    """Filter with a conversion on the way in, on the way out, or both."""
+    engine, temporary, frames = session.engine, _Temporaries(session, source), source.view
+    level = _level(engine, source, nodata, bool(settings.radius), temporary)
+    if level or _needs_floats(frames.dtype, nodata) or not frames.in_rows:
+        frames = temporary(out.shape, engine_type(frames.dtype, nodata is not None))
+        engine.kernels.convert(source.view, frames, source.stream, nodata, level)
+        nodata = None
+    edges = out if out.in_rows else temporary(out.shape, out.dtype)
     start, into = frames.pointer % ALIGNMENT, (edges.pointer % ALIGNMENT, edges.layout)
-    if launch := _direct(engine, start, frames.layout, into, settings):
+    if launch := _direct(engine, start, frames.layout, into, settings, nodata):
         launch(frames.pointer, edges.pointer, source.stream)
+    elif settings.in_stages():
+        Passes(engine.kernels, source.stream, temporary).filter(frames, edges, settings, nodata)
     else:
         for run, target in stacks(frames, edges):
-            engine.filter(run, settings, Region.whole(run.shape), target, source.stream)
+            engine.filter(run, settings, Region.whole(run.shape), target, source.stream, nodata)
     if edges is not out:
         engine.kernels.convert(edges, out, source.stream)
 
 
-def _new(place: Workplace, like: GpuArray, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
+def _level(
+    engine: CudaEngine,
+    source: GpuArray,
+    nodata: float | None,
+    smoothed: bool,
+    temporary: _Temporaries,
+) -> int:
+    """Return what to subtract from 64-bit integers before they become floats, as the host does."""
+    if not is_long(source.layout.dtype) or (nodata is None and not smoothed):
+        return 0
+    room = temporary((1, 2), "int64").pointer
+    low, high = engine.kernels.range_of(source.view, nodata, room, source.stream)
+    require_smoothable(high - low if smoothed else 0)
+    return level_of(low, high, exact=nodata is not None)
+
+
+def _new(session: Session, like: GpuArray, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
     if like.empty:
         return like.empty(like.owner, shape, dtype)
-    result = place.results.new(shape, dtype)
+    result = session.results.new(shape, dtype)
     return result, result.pointer
 
 
-def _workplace(device: int) -> Workplace:
-    """For the program's own PyCUDA context if one is current, else for the primary context."""
-    place, own = _open(device, device, borrow=False), program_context(device)
-    if own is None or own.handle == place.engine.context.handle:
-        return place
+def _session(device: int) -> Session:
+    """Use the program's own PyCUDA context if one is current, and else the primary context."""
+    session, own = _open(device, device, borrow=False), program_context(device)
+    if own is None or own.handle == session.engine.context.handle:
+        return session
     return _open(own, device, borrow=True)
 
 
-def _open(key: object, device: int, borrow: bool) -> Workplace:
+def _open(key: object, device: int, borrow: bool) -> Session:
     with _opening:
-        if key not in _workplaces:
+        if key not in _sessions:
             engine = CudaEngine(device, borrow=borrow)
-            _workplaces[key] = Workplace(engine, Results(engine.context))
+            _sessions[key] = Session(engine, Results(engine.context))
             atexit.register(_close, key)
-        return _workplaces[key]
+        return _sessions[key]
 
 
 def _close(key: object) -> None:
     _direct.cache_clear()
-    engine, results = _workplaces.pop(key)
-    # The program may have destroyed its context, or faulted in it; then nothing is left to free.
+    engine, results = _sessions.pop(key)
+    # The program may have destroyed its context, or faulted in it. Then nothing is left to free.
     with suppress(CudaError, driver.pycuda().Error), Cleanup() as cleanup:
         cleanup.defer(engine.close)
         results.close()

@@ -1,4 +1,4 @@
-"""Loading the kernels, and the grid and argument of each launch.
+"""Loads the kernels, and works out the grid and argument of each launch.
 
 Launches go through the bindings, since PyCUDA can launch only on streams that it made itself.
 """
@@ -6,40 +6,43 @@ Launches go through the bindings, since PyCUDA can launch only on streams that i
 import threading
 from ctypes import addressof, c_void_p, memmove
 from functools import lru_cache
-from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sobelgl.core.gaussian import weights
-from sobelgl.core.samples import real_type, stored_as
+from sobelgl.core.gaussian import plane_weights
+from sobelgl.core.measures import MEASURES
+from sobelgl.core.samples import nodata_range, real_type
 from sobelgl.core.settings import Region, Settings
-from sobelgl.engines.cuda import driver
-from sobelgl.engines.cuda.arguments import Copy, Job
+from sobelgl.engines.cuda.arguments import Arguments, Copy
 from sobelgl.engines.cuda.compile import check_compiler, cubin
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout, stacks
 from sobelgl.engines.cuda.variants import Form, Variant, copy_variant, filter_variant, vector_length
 
 MAX_ROWS = 65535  # of the result in one launch: the limit of a grid's second axis
 ALIGNMENT = 32  # of the widest vector; a plan depends on pointers only through this
+FUNCTIONS = {"outlines": [b"find_ridges", b"join_tiles", b"keep_linked"]}  # the others have `run`
 
 
 class Launch(NamedTuple):
     """A launch with everything fixed but the pointers."""
 
-    function: Any
+    functions: tuple[Any, ...]  # launched in turn
     grid: tuple[int, int, int]
     threads: int
-    argument: Job | Copy
+    argument: Arguments | Copy
 
-    def __call__(self, source: int, result: int, stream: int, texture: int = 0) -> None:
+    def __call__(self, source: int, result: int, stream: int, **fields: int) -> None:
+        """Queue the launch on a stream. `fields` are further values for its argument."""
         argument = type(self.argument).from_buffer_copy(self.argument)
         argument.source, argument.result = source, result
-        if texture:
-            argument.texture = texture
+        for name, value in fields.items():
+            setattr(argument, name, value)
         arguments = c_void_p(addressof(argument))
         shape = *self.grid, self.threads, 1, 1
-        driver.call("cuLaunchKernel", self.function, *shape, 0, stream, addressof(arguments), 0)
+        for function in self.functions:
+            cu.cuLaunchKernel(function, *shape, 0, stream, addressof(arguments), 0)
 
 
 class Step(NamedTuple):
@@ -61,108 +64,211 @@ class Kernels:
         self._filters, self.copies = lru_cache(256)(self._filter), lru_cache(64)(self._steps)
 
     def unload(self) -> None:
+        """Unload every variant."""
         self._filters.cache_clear()
         self.copies.cache_clear()
         while self._modules:
-            driver.call("cuModuleUnload", self._modules.popitem()[1])
+            cu.cuModuleUnload(self._modules.popitem()[1])
 
     def filter(
-        self, source: DeviceArray, result: DeviceArray, settings: Settings, region: Region
+        self,
+        source: DeviceArray,
+        result: DeviceArray,
+        settings: Settings,
+        region: Region,
+        nodata: float | None = None,
     ) -> Launch:
-        """The launch that filters a region of one frame, or of each in a run of `stacks`."""
+        """Return the launch that filters a region of one frame, or of each in a run of `stacks`."""
         source, result = (each.at(each.pointer % ALIGNMENT) for each in (source, result))
-        return self._filters(source, result, settings, region)
+        return self._filters(source, result, settings, region, nodata)
+
+    def strided(
+        self, source: DeviceArray, result: DeviceArray, settings: Settings, nodata: float | None
+    ) -> Launch:
+        """Return the launch for (frames, channels, rows, columns) with any column stride."""
+        whole, size = Region.whole(source.shape), ITEM_SIZE[source.dtype]
+        args = _arguments(source, result, settings, whole, nodata)
+        args.depth, args.column_stride = source.shape[1], source.strides[3] // size
+        args.source_channel = source.strides[1] // size
+        args.result_channel = result.strides[1] // ITEM_SIZE[result.dtype]
+        variant = filter_variant(
+            settings, source.dtype, Form(nodata=nodata is not None, strided=True)
+        )
+        threads = whole.width * -(-whole.height // variant.rows)
+        grid = -(-threads // variant.threads), 1, source.shape[0]
+        return Launch(self._functions(variant), grid, variant.threads, args)
 
     def convert(
-        self, source: DeviceArray, result: DeviceArray, stream: int, nodata: float | None = None,
-        channel_stride: int = 0,
-    ) -> None:  # fmt: skip
-        """Queues a copy between arrays of one shape: of luma, if there is a stride of channels."""
-        for step in self.copies(source.layout, result.layout, nodata, channel_stride):
+        self,
+        source: DeviceArray,
+        result: DeviceArray,
+        stream: int,
+        nodata: float | None = None,
+        level: int = 0,
+    ) -> None:
+        """Queue a copy between arrays of one shape, subtracting `level` from 64-bit integers."""
+        for step in self.copies(source.layout, result.layout, nodata, level):
             step.launch(source.pointer + step.source, result.pointer + step.result, stream)
 
+    def range_of(
+        self, source: DeviceArray, nodata: float | None, room: int, stream: int
+    ) -> tuple[int, int]:
+        """Wait for the stream, and return the lowest and highest of 64-bit integers.
+
+        `room` is the address of 16 bytes on the GPU.
+        """
+        limits = np.iinfo(source.dtype)
+        found = np.array([limits.max, limits.min], source.dtype)
+        cu.cuMemcpyHtoDAsync(room, found.ctypes.data, found.nbytes, stream)
+        for (run,) in stacks(source):
+            self._copy(run, run, nodata, kernel="range")(run.pointer, room, stream)
+        cu.cuMemcpyDtoHAsync(found.ctypes.data, room, found.nbytes, stream)
+        cu.cuStreamSynchronize(stream)
+        low, high = found.tolist()
+        return (low, high) if low <= high else (0, 0)
+
     def _steps(
-        self, source: Layout, result: Layout, nodata: float | None, channel_stride: int
+        self,
+        source: Layout,
+        result: Layout,
+        nodata: float | None,
+        level: int,
+        colour: tuple[int, int] = (0, 0),
     ) -> list[Step]:
-        stored = None if nodata is None else _stored(nodata, source.dtype)
         return [
-            Step(self._copy(run, into, stored, channel_stride), run.pointer, into.pointer)
+            Step(self._copy(run, into, nodata, level, colour), run.pointer, into.pointer)
             for run, into in stacks(DeviceArray(0, *source), DeviceArray(0, *result))
         ]
 
     def _copy(
-        self, source: DeviceArray, result: DeviceArray, nodata: float | None, channel_stride: int
+        self,
+        source: DeviceArray,
+        result: DeviceArray,
+        nodata: float | None,
+        level: int = 0,
+        colour: tuple[int, int] = (0, 0),
+        kernel: str = "convert",
     ) -> Launch:
-        variant = copy_variant(source.dtype, result.dtype, colour=bool(channel_stride))
+        variant = copy_variant(source.dtype, result.dtype, bool(colour[0]), kernel)
         frames, height, width = source.shape
         across, down = -(-width // variant.span), -(-height // variant.rows)
-        argument = Copy(
-            source_strides=source.strides, result_strides=result.strides,
-            channel_stride=channel_stride, nodata=nan if nodata is None else nodata,
-            width=width, height=height, tiles_across=across,
-        )  # fmt: skip
-        return Launch(
-            self._function(variant), (across * down, frames, 1), variant.threads, argument
+        args = Copy(
+            source_strides=source.strides,
+            result_strides=result.strides,
+            channel_stride=colour[0],
+            plane_stride=colour[1],
+            level=level,
+            width=width,
+            height=height,
+            tiles_across=across,
         )
+        wide = (
+            "float64"
+            if "float" in source.dtype
+            else "uint64"
+            if source.dtype == "uint64"
+            else "int64"
+        )
+        limits = np.array(_missing_range(nodata, source.dtype), wide)
+        memmove(args.nodata, limits.ctypes.data, limits.nbytes)
+        return Launch(self._functions(variant), (across * down, frames, 1), variant.threads, args)
 
     def _filter(
-        self, source: DeviceArray, result: DeviceArray, settings: Settings, region: Region
+        self,
+        source: DeviceArray,
+        result: DeviceArray,
+        settings: Settings,
+        region: Region,
+        nodata: float | None = None,
     ) -> Launch:
-        # The filter is symmetric: it reads such a frame as it lies, and turns the results.
+        # The filter is symmetric, so it reads a transposed frame by rows and transposes the result.
         if transposed := not source.in_rows:
             source, region = source.transposed, Region.whole(source.transposed.shape)
-            turned = {"x": "y", "y": "x"}.get(settings.measure, settings.measure)
-            settings = settings._replace(measure=turned)
-        x, y, width, height, step = region
-        job = Job(
-            width=source.shape[-1], height=source.shape[-2],
-            left=x, top=y, right=x + width, bottom=y + height, step=step,
-            strength=settings.strength, threshold=settings.threshold, black=settings.black,
-        )  # fmt: skip
-        _, job.source_stride, job.source_pitch = read = _in_samples(source)
-        _, job.result_stride, job.result_pitch = written = _in_samples(result)
-        if settings.radius:
-            real = real_type(source.dtype)
-            taps = np.array(weights(settings.smooth, real), real)
-            memmove(job.weights, taps.ctypes.data, taps.nbytes)
-
+            settings = settings._replace(
+                measure=MEASURES[settings.measure].transposed or settings.measure
+            )
+        args, (x, _, width, _, step) = _arguments(source, result, settings, region, nodata), region
+        read, written = _in_samples(source), _in_samples(result)
         pooled, length = step > 1, vector_length(source.dtype, result.dtype, step > 1)
         stored = [step] if pooled else [] if transposed else [width, *written]
-        aligned = not any(place % length for place in (*read, job.width, x, *stored))
-        in_step = not (pooled or transposed or (job.source_pitch - job.result_pitch) % length)
-        form = Form(pooled, aligned, in_step * job.source_pitch % length, transposed)
+        aligned = not any(place % length for place in (*read, args.width, x, *stored))
+        in_step = not (pooled or transposed or (args.source_pitch - args.result_pitch) % length)
+        form = Form(
+            pooled, aligned, in_step * args.source_pitch % length, transposed, nodata is not None
+        )
         variant = filter_variant(settings, source.dtype, form)
-        if pooled:
-            deep = variant.rows // step if variant.kernel == "smooth" else 1
-            across = -(-region.shape[1] // max(1, variant.span // step))
-            down = -(-region.shape[0] // max(1, deep))
-        else:
-            # Sliding a row into alignment moves its last samples into the next tile.
-            slides = variant.kernel == "tuned" and not aligned and not transposed
-            across = -(-(width + slides * (length - 1)) // variant.span)
-            down = -(-height // variant.rows)
-        grid = across, down, source.shape[0] if len(source.shape) == 3 else 1
-        return Launch(self._function(variant), grid, variant.threads, job)
+        slack = (length - 1) * (variant.kernel == "tuned" and not aligned and not transposed)
+        grid = _grid(
+            variant, region, slack, source.shape[0] if len(source.shape) == 3 else 1, args.slices
+        )
+        return Launch(self._functions(variant), grid, variant.threads, args)
 
-    def _function(self, variant: Variant) -> Any:
+    def _functions(self, variant: Variant) -> tuple[Any, ...]:
         with self._loading:
             if variant not in self._modules:
                 code = cubin(variant.kernel, variant.macros, self._architecture)
-                self._modules[variant] = driver.call("cuModuleLoadData", code)
-        return driver.call("cuModuleGetFunction", self._modules[variant], b"run")
+                self._modules[variant] = cu.cuModuleLoadData(code)
+        names = FUNCTIONS.get(variant.kernel, [b"run"])
+        return tuple(cu.cuModuleGetFunction(self._modules[variant], name) for name in names)
+
+
+def _arguments(
+    source: DeviceArray,
+    result: DeviceArray,
+    settings: Settings,
+    region: Region,
+    nodata: float | None,
+) -> Arguments:
+    x, y, width, height, step = region
+    args = Arguments(
+        width=source.shape[-1],
+        height=source.shape[-2],
+        left=x,
+        top=y,
+        right=x + width,
+        bottom=y + height,
+        step=step,
+        strength=settings.strength,
+        threshold=settings.threshold,
+        low=settings.low,
+        depth=source.shape[0],
+        slices=result.shape[0],
+        z_scale=settings.scales[0],
+        y_scale=settings.scales[1],
+        black=settings.black,
+        nodata=_missing_range(nodata, source.dtype),
+    )
+    _, args.source_stride, args.source_pitch = _in_samples(source)
+    _, args.result_stride, args.result_pitch = _in_samples(result)
+    if settings.radius:
+        taps = plane_weights(settings, real_type(source.dtype))
+        memmove(args.weights, taps.ctypes.data, taps.nbytes)
+    return args
+
+
+def _grid(
+    variant: Variant, region: Region, slack: int, frames: int, slices: int
+) -> tuple[int, int, int]:
+    """Return a launch's blocks. Aligning a row may move `slack` samples to the next tile."""
+    (rows, columns), step = region.shape, region.step
+    if variant.kernel == "volume":
+        useful = variant.threads // 32 * 30
+        return -(-columns * -(-rows // variant.rows) // useful), -(-slices // variant.span), 1
+    if variant.kernel == "smooth_z":
+        return -(-columns * rows // variant.threads), -(-slices // variant.rows), 1
+    if step > 1:
+        deep = variant.rows // step if variant.kernel == "smooth" else 1
+        return -(-columns // max(1, variant.span // step)), -(-rows // max(1, deep)), frames
+    return -(-(columns + slack) // variant.span), -(-rows // variant.rows), frames
 
 
 def _in_samples(array: DeviceArray) -> tuple[int, int, int]:
-    """The start, frame stride and row pitch."""
+    """Return the start, frame stride and row pitch, in samples."""
     size = ITEM_SIZE[array.dtype]
-    stride = array.strides[0] if len(array.shape) == 3 else 0
+    stride = array.strides[0] if len(array.shape) > 2 else 0
     pitch = array.strides[-2] if array.shape[-2] > 1 else 0
     return array.pointer // size, stride // size, pitch // size
 
 
-def _stored(nodata: float, dtype: str) -> float | None:
-    if dtype == "bfloat16":  # which NumPy lacks: the upper half of a float32, rounded to even
-        bits = int(np.float32(nodata).view(np.uint32))
-        return float(np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32))
-    sample = stored_as(nodata, np.dtype(dtype))
-    return None if sample is None else float(sample.item())
+def _missing_range(nodata: float | None, dtype: str) -> tuple[float, float]:
+    return (None if nodata is None else nodata_range(nodata, dtype)) or (1, 0)  # which is empty

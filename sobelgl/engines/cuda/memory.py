@@ -1,6 +1,6 @@
 """Frames in device memory, and copies between them and the host."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from math import prod
@@ -11,13 +11,14 @@ import numpy as np
 
 from sobelgl.core.samples import ENGINE_TYPE
 from sobelgl.engines.cuda import driver
+from sobelgl.engines.cuda.driver import cu
 
 ITEM_SIZE = {name: 2 if name == "bfloat16" else np.dtype(name).itemsize for name in ENGINE_TYPE}
 LEGACY_STREAM = 1  # the default stream's number in the CUDA Array Interface and DLPack
 
 
 class Layout(NamedTuple):
-    """A `DeviceArray` less its pointer."""
+    """A `DeviceArray` without its pointer."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -25,7 +26,7 @@ class Layout(NamedTuple):
 
 
 class DeviceArray(NamedTuple):
-    """Where an array lies on the GPU. It owns nothing. Strides count bytes."""
+    """A view of an array on the GPU. It owns nothing. Strides count bytes."""
 
     pointer: int
     shape: tuple[int, ...]
@@ -36,7 +37,7 @@ class DeviceArray(NamedTuple):
     def dense(
         cls, pointer: int, shape: tuple[int, ...], dtype: str, align: int = 1
     ) -> "DeviceArray":
-        """Rows one after another, each starting on a multiple of `align` bytes."""
+        """Describe consecutive rows, each starting on a multiple of `align` bytes."""
         size = ITEM_SIZE[dtype]
         pitch = -(-shape[-1] * size // align) * align
         leading = (pitch * prod(shape[axis + 1 : -1]) for axis in range(len(shape) - 1))
@@ -44,38 +45,46 @@ class DeviceArray(NamedTuple):
 
     @property
     def layout(self) -> Layout:
+        """Its shape, strides and type."""
         return Layout(self.shape, self.strides, self.dtype)
 
     @property
     def in_rows(self) -> bool:
-        """Whether the filter takes it as it is: in contiguous rows that run forward."""
+        """Whether its rows are contiguous and run forward, as the filter needs."""
         pitch, size = self.strides[-2:]
         return size == ITEM_SIZE[self.dtype] and 0 <= pitch < 2**32
 
     @property
     def transposed(self) -> "DeviceArray":
-        """With rows and columns exchanged."""
+        """The view with rows and columns exchanged."""
         shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (self.shape, self.strides))
         return DeviceArray(self.pointer, shape, strides, self.dtype)
 
     def at(self, pointer: int) -> "DeviceArray":
+        """Return the same layout at another address."""
         return DeviceArray(pointer, self.shape, self.strides, self.dtype)
 
     def overlaps(self, other: "DeviceArray") -> bool:
+        """Return whether two arrays share any memory."""
         if abs(self.pointer - other.pointer) >= _extent(self.layout) + _extent(other.layout):
             return False
-        # NumPy settles it from the addresses alone, and reads none of them.
+        # NumPy compares only the addresses, and never reads the memory.
         untyped = (each._replace(dtype=f"V{ITEM_SIZE[each.dtype]}") for each in (self, other))
         a, b = (SimpleNamespace(__array_interface__=each.interface(None)) for each in untyped)
         return bool(np.shares_memory(np.asarray(a), np.asarray(b)))
 
-    def part(self, index: int) -> "DeviceArray":
-        """Like `array[index]`."""
-        pointer = self.pointer + index * self.strides[0]
-        return DeviceArray(pointer, self.shape[1:], self.strides[1:], self.dtype)
+    def part(self, index: int, axis: int = 0) -> "DeviceArray":
+        """Return `array[index]`, or the like along another axis."""
+        shape, strides = (each[:axis] + each[axis + 1 :] for each in (self.shape, self.strides))
+        return DeviceArray(self.pointer + index * self.strides[axis], shape, strides, self.dtype)
+
+    def slices(self, first: int, count: int) -> "DeviceArray":
+        """Return `array[first : first + count]`."""
+        shape = min(count, self.shape[0] - first), *self.shape[1:]
+        return DeviceArray(self.pointer + first * self.strides[0], shape, self.strides, self.dtype)
 
     def crop(self, rows: slice, columns: slice) -> "DeviceArray":
-        """Like `array[..., rows, columns]`."""
+        """Return `array[..., rows, columns]`."""
         down, across = range(self.shape[-2])[rows], range(self.shape[-1])[columns]
         *leading, pitch, size = self.strides
         return DeviceArray(
@@ -86,7 +95,7 @@ class DeviceArray(NamedTuple):
         )
 
     def interface(self, stream: int | None) -> dict[str, Any]:
-        """The CUDA Array Interface for this array, whose contents are ordered on `stream`."""
+        """Return its CUDA Array Interface, with its contents ordered on `stream`."""
         return {
             "version": 3,
             "shape": self.shape,
@@ -104,14 +113,14 @@ def _extent(layout: Layout) -> int:
 
 
 def frame_stride(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
-    """The bytes from each frame to the next, if that is the same throughout the leading axes."""
+    """Return the bytes from each frame to the next, or None if the leading axes differ in it."""
     axes = [(n, stride) for n, stride in zip(shape[:-2], strides, strict=False) if n > 1]
     even = all(outer == n * inner for (_, outer), (n, inner) in pairwise(axes))
     return None if not even else axes[-1][1] if axes else 0
 
 
 def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
-    """Arrays with the same leading axes, as matching (frames, rows, columns) runs.
+    """Split arrays with the same leading axes into matching (frames, rows, columns) runs.
 
     Each run is evenly strided, and short enough for one launch.
     """
@@ -119,8 +128,9 @@ def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
     strides = [frame_stride(array.shape, array.strides) for array in arrays]
     even = [stride for stride in strides if stride is not None]
     if len(even) < len(arrays):
-        for index in range(leading[0]):
-            yield from stacks(*(array.part(index) for array in arrays))
+        axis = leading.index(min(leading))  # which gives the fewest runs
+        for index in range(leading[axis]):
+            yield from stacks(*(array.part(index, axis) for array in arrays))
         return
     for first in range(0, prod(leading), 65535):
         frames = min(65535, prod(leading) - first)
@@ -136,16 +146,22 @@ def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
 
 
 class Scratch:
-    """Device memory that grows when it must. Each request invalidates the one before."""
+    """Device memory that grows on demand. Each request invalidates the one before.
 
-    # What a texture asks of its rows and origin, and more than a vector load does.
+    `wait` must wait for the work that uses it. Waiting for the whole context would break a CUDA
+    graph that the program is capturing.
+    """
+
+    # A texture's rows and origin need this, and it is enough for vector loads too.
     ALIGNMENT = 512
 
-    def __init__(self) -> None:
+    def __init__(self, wait: Callable[[], object]) -> None:
+        self._wait = wait
         self._allocation: Any = None
         self._size = 0
 
     def array(self, shape: tuple[int, ...], dtype: str, align: int = ALIGNMENT) -> DeviceArray:
+        """Return room for an array."""
         layout = DeviceArray.dense(0, shape, dtype, align)
         size = layout.strides[0] * shape[0]
         if size > self._size:
@@ -154,9 +170,9 @@ class Scratch:
         return layout._replace(pointer=int(self._allocation))
 
     def free(self) -> None:
-        """Waits for the work that may use the memory, then releases it."""
+        """Wait for the work that may use the memory, then release it."""
         if self._allocation is not None:
-            driver.call("cuCtxSynchronize")
+            self._wait()
             self._allocation.free()
             self._allocation, self._size = None, 0
 
@@ -164,7 +180,7 @@ class Scratch:
 def copy_frame(
     target: DeviceArray | np.ndarray, source: DeviceArray | np.ndarray, stream: Any
 ) -> None:
-    """Queues the copy of one frame whose rows are contiguous, to or from the host."""
+    """Queue the copy of one frame with contiguous rows, to or from the host."""
     copy = driver.pycuda().Memcpy2D()
     if isinstance(source, DeviceArray):
         copy.set_src_device(source.pointer)
@@ -182,11 +198,11 @@ def copy_frame(
 
 
 def order(first: int, then: int) -> None:
-    """Makes the stream `then` wait for what is queued on the stream `first`."""
-    flags = driver.bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING
-    event = driver.call("cuEventCreate", flags)
+    """Make the stream `then` wait for what is queued on the stream `first`."""
+    flags = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
+    event = cu.cuEventCreate(flags)
     try:
-        driver.call("cuEventRecord", event, first)
-        driver.call("cuStreamWaitEvent", then, event, 0)
+        cu.cuEventRecord(event, first)
+        cu.cuStreamWaitEvent(then, event, 0)
     finally:
         driver.bindings().cuEventDestroy(event)

@@ -1,34 +1,35 @@
 """Texture objects over a frame, for the sample's texture kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sobelgl.core.settings import Region
-from sobelgl.engines.cuda import driver
+from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import DeviceArray
 
-# A texture has at most 65,000 rows. One that starts on a multiple of REACH is aligned, and holds
-# any part of a region up to REACH a side, with its border.
-REACH = 124 * 256
-SIDE = 2 * REACH + 2
+# A texture has at most 65,000 rows. One that starts on a multiple of TILE is aligned, and holds
+# any part of a region up to TILE a side, with its border.
+TILE = 124 * 256
+SIDE = 2 * TILE + 2
 MAX_PITCH = 2_097_120  # bytes from one row to the next
 
 FORMATS = {"int16": "SIGNED_INT16", "uint16": "UNSIGNED_INT16", "float32": "FLOAT"}
 
 
 class Textures:
-    """Made when first needed, and kept for as long as frames keep their place and shape."""
+    """Texture objects, made on demand and kept while frames keep their address and shape."""
 
-    def __init__(self) -> None:
+    def __init__(self, wait: Callable[[], object]) -> None:
+        self._wait = wait
         self._objects: dict[DeviceArray, Any] = {}
 
     def cover(
         self, frame: DeviceArray, region: Region
     ) -> Iterator[tuple[int, DeviceArray, Region, Region]]:
-        """For each part of the region: a texture, its pixels, the part within those, the part."""
-        side = max(1, REACH // region.step)
+        """Yield, for each part of a region: a texture, its pixels, the part in those, the part."""
+        side = max(1, TILE // region.step)
         for part in region.tiles(side, side):
-            left, top = (max(0, start - 1) // REACH * REACH for start in (part.x, part.y))
+            left, top = (max(0, start - 1) // TILE * TILE for start in (part.x, part.y))
             pixels = frame.crop(slice(top, top + SIDE), slice(left, left + SIDE))
             if pixels not in self._objects:
                 if len(self._objects) >= 16:
@@ -38,14 +39,14 @@ class Textures:
             yield int(self._objects[pixels]), pixels, inner, part
 
     def destroy(self) -> None:
+        """Wait for the work that may use them, then destroy them all."""
         if self._objects:
-            driver.call("cuCtxSynchronize")
+            self._wait()
         while self._objects:
-            driver.call("cuTexObjectDestroy", self._objects.popitem()[1])
+            cu.cuTexObjectDestroy(self._objects.popitem()[1])
 
 
 def _create(pixels: DeviceArray) -> Any:
-    cu = driver.bindings()
     resource = cu.CUDA_RESOURCE_DESC()
     resource.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_PITCH2D
     memory = resource.res.pitch2D
@@ -58,4 +59,4 @@ def _create(pixels: DeviceArray) -> Any:
     sampling.addressMode = [cu.CUaddress_mode.CU_TR_ADDRESS_MODE_CLAMP] * 3
     sampling.filterMode = cu.CUfilter_mode.CU_TR_FILTER_MODE_POINT
     sampling.flags = cu.CU_TRSF_READ_AS_INTEGER
-    return driver.call("cuTexObjectCreate", resource, sampling, None)
+    return cu.cuTexObjectCreate(resource, sampling, None)

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -12,12 +11,13 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from sobelgl.core.errors import InputError, one_line
-from sobelgl.files.formats.streams import GZIP, Inflated, Stream, inflated
+from sobelgl.files.formats.streams import Inflated, Stream, stream_opener
+from sobelgl.files.geometry import Placement
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import NotAnImage, Source, StoredReader, stateless
+from sobelgl.files.source import NotAnImage, Source, StoredReader, own_record, stateless
 
 try:
-    from astropy.io import fits
+    from astropy.io import fits as fits
 except ImportError:
     raise InputError('FITS needs astropy: pip install ".[fits]" in sobelgl\'s folder') from None
 
@@ -35,11 +35,33 @@ class Unit(NamedTuple):
     end: int
 
 
+class Headers(NamedTuple):
+    """What a FITS result takes from its source."""
+
+    own: Any
+    primary: Any  # if the image is an extension
+    tables: bytes  # whole units, which follow the file's last image
+
+
 def sources(path: Path) -> list[Source]:
-    gzipped = Stream(path).read(0, 2) == b"\x1f\x8b"
-    open_stream = partial(inflated, path, 0, GZIP) if gzipped else partial(Stream, path)
-    stream = open_stream()
-    found = [_source(path, open_stream, unit) for unit in _units(stream) if _shape(unit.header)]
+    """Return each image in the file. Raises InputError if it is damaged or has none."""
+    open_stream = stream_opener(path)
+    units = list(_units(stream := open_stream()))
+    # Tables of coordinates and distortions, which some headers name, belong to the images.
+    named = {str(_optional(u.header, key)) for u in units for key in u.header["PS*_0"]}
+    tables = [u for u in units if _optional(u.header, "EXTNAME") in {"WCSDVARR", "D2IMARR", *named}]
+    images = [
+        unit
+        for unit in units
+        if _shape(unit.header) and unit.start not in {t.start for t in tables}
+    ]
+    found = []
+    for unit in images:
+        after = b"".join(
+            stream.read(t.start, t.end - t.start) for t in tables if unit is images[-1]
+        )
+        primary = units[0].header if unit.start else None
+        found.append(_source(path, open_stream, unit, Headers(unit.header, primary, after)))
     if isinstance(stream, Inflated):
         stream.verify()
     if not found:
@@ -48,7 +70,7 @@ def sources(path: Path) -> list[Source]:
 
 
 def _units(stream: Stream) -> Iterator[Unit]:
-    """Astropy's own list passes over damage, and cannot open one unit without those before it."""
+    """Yield each unit. Astropy's own list passes over damage, and cannot start at any unit."""
     start, file = 0, stream.open()
     while _is_header(file.read(160)):
         file.seek(start)
@@ -65,12 +87,12 @@ def _units(stream: Stream) -> Iterator[Unit]:
 
 
 def _is_header(opening: bytes) -> bool:
-    """Even a cut or damaged one. Anything else may follow the last unit."""
+    """Return whether a header starts so, even a damaged one. Anything may follow the last unit."""
     return bool(opening) and (b"XTENSION".startswith(opening[:8]) or b"BITPIX " in opening)
 
 
 def _shape(header: Any) -> tuple[int, ...]:
-    """Of the unit's image, or nothing. A tile-compressed one is a table, with keywords in Z."""
+    """Return the shape of a unit's image, or nothing. A tile-compressed one has keywords in Z."""
     z = "Z" if header.get("ZIMAGE") is True else ""
     if not z and header.get("XTENSION", "IMAGE") not in ("IMAGE", "IUEIMAGE"):
         return ()
@@ -83,7 +105,7 @@ def _shape(header: Any) -> tuple[int, ...]:
     return shape
 
 
-def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit) -> Source:
+def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: Headers) -> Source:
     header, start, data, end = unit
     shape, tiled = _shape(header), header.get("ZIMAGE") is True
     bits = header["ZBITPIX" if tiled else "BITPIX"]
@@ -112,11 +134,22 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit) -> Source
 
     opener = open_tiles if tiled else stateless(read_plain)
     value_unit = str(_optional(header, "BUNIT") or "").strip()
-    return Source((path,), shape, dtype, opener, bottom_up=True, value_unit=value_unit)
+    bottom_up = str(_optional(header, "ROWORDER")).strip().upper() != "TOP-DOWN"
+    name = "sky coordinates" if "CTYPE1" in header else ""
+    return Source(
+        (path,),
+        shape,
+        dtype,
+        opener,
+        bottom_up=bottom_up,
+        value_unit=value_unit,
+        placement=Placement("fits", name, headers, tuple(map(range, shape[:-2]))),
+        record=own_record(_optional(header, "SOBELGL")),
+    )
 
 
 def _meaning(header: Any, bits: int) -> tuple[np.dtype[Any], Callable[[np.ndarray], Stored]]:
-    """The source's type, and what its samples stand for."""
+    """Return the source's type, and a function that says what its samples stand for."""
     slope, zero = float(header.get("BSCALE", 1)), header.get("BZERO", 0)
     blank = _optional(header, "BLANK", "ZBLANK") if bits > 0 else None
     other_sign = OTHER_SIGN.get((bits, zero)) if slope == 1 else None

@@ -1,4 +1,4 @@
-"""Georeferenced rasters, as GDAL reads them. Rasterio is imported when the first one is met."""
+"""Reads georeferenced rasters with GDAL. Rasterio is imported when the first one is met."""
 
 import threading
 import warnings
@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sobelgl.core.errors import InputError, one_line
+from sobelgl.core.samples import HUGE
 from sobelgl.core.threads import CORES
-from sobelgl.files.formats.sidecars import sidecars
-from sobelgl.files.geometry import Geometry
-from sobelgl.files.normalise import HUGE, Stored, to_8_bits
+from sobelgl.files.formats import sidecars
+from sobelgl.files.geometry import GEOTAGS, Geometry
+from sobelgl.files.normalise import Stored, to_8_bits
 from sobelgl.files.source import Source, StoredReader
 
-# Pixel scale, tie points, transformation, the three key tags, and rational polynomial camera.
-GEOTAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844
 # Masks, overviews and Imagine's notes: GDAL opens them with whichever driver takes them.
 COMPANIONS = {".msk": "GTiff", ".ovr": "GTiff", ".aux": "HFA"}
 OPTIONS = {
@@ -36,6 +35,8 @@ GROUP_BYTES = 1 << 25  # of bands that are read together
 
 
 class Band(NamedTuple):
+    """One band's metadata."""
+
     number: int  # counted from 1
     role: str  # gray, red, alpha, palette ...
     nodata: float | None
@@ -43,12 +44,22 @@ class Band(NamedTuple):
     offset: float
 
 
-def sources(path: Path, driver: str, page: int = 0, mask_page: int = 0) -> list[Source]:
-    """The raster, or nothing if GDAL knows no more of it than its pixels.
+def sources(
+    path: Path,
+    driver: str,
+    page: int = 0,
+    mask_page: int = 0,
+    *,
+    verify: Callable[[], object] = lambda: None,
+) -> list[Source]:
+    """Return the raster, or nothing if it has no georeferencing, mask or scale.
 
-    In a TIFF of several rasters, `page` and `mask_page` are where the tags of one and its mask lie.
+    In a TIFF of several rasters, `page` and `mask_page` are the offsets of the tags of one raster
+    and of its mask. `verify` is called before any pixels are read, to raise an error for damage
+    that GDAL would miss.
     """
-    files = path, *_companions(path)
+    beside = companions(path)
+    files = tuple(dict.fromkeys([path, *beside, *sorted(sidecars.sidecars(path))]))
     with _opened(path, driver, page) as raster:
         roles = (role.name for role in raster.colorinterp)
         every = list(
@@ -58,8 +69,8 @@ def sources(path: Path, driver: str, page: int = 0, mask_page: int = 0) -> list[
         bands = [band for band in every if band.number not in alphas]
         scaled = any(band.scale != 1 for band in bands)
         colour = [band.role for band in bands] == ["red", "green", "blue"] and not scaled
-        geotags, mask = _geotags(raster), {flag.name for flag in raster.mask_flag_enums[0]}
-        if not (geotags or scaled or page) and mask & {"all_valid", "alpha"}:
+        geometry, mask = _geometry(raster), {flag.name for flag in raster.mask_flag_enums[0]}
+        if not (geometry.geotags or scaled or page) and mask & {"all_valid", "alpha"}:
             return []
         structure = raster.tags(ns="IMAGE_STRUCTURE") | raster.tags(1, ns="IMAGE_STRUCTURE")
         inverted, bits = structure.get("MINISWHITE") == "YES", int(structure.get("NBITS", 8))
@@ -96,6 +107,12 @@ def sources(path: Path, driver: str, page: int = 0, mask_page: int = 0) -> list[
 
     @contextmanager
     def opener() -> Iterator[StoredReader]:
+        verify()
+        for file in beside:
+            if file.suffix.lower() == ".msk":
+                from sobelgl.files.formats.tiff import pages
+
+                pages.verify(file)
         lock, latest = threading.Lock(), lru_cache(2)(read_group)
 
         def read(index: int) -> Stored:
@@ -113,7 +130,7 @@ def sources(path: Path, driver: str, page: int = 0, mask_page: int = 0) -> list[
             "S",
             inverted=inverted,
             value_unit=unit,
-            geometry=Geometry(geotags=geotags),
+            geometry=geometry,
         )
     ]
 
@@ -121,7 +138,7 @@ def sources(path: Path, driver: str, page: int = 0, mask_page: int = 0) -> list[
 def _missing(
     raster: Any, bands: list[Band], pixels: np.ndarray, mask: set[str], alphas: list[int]
 ) -> list[Any]:
-    """For each band, where it is masked, or None. `mask` is the kind that GDAL gives it."""
+    """Return each band's mask, or None for it. `mask` holds GDAL's mask flags."""
     if "per_dataset" in mask:
         return [raster.read_masks(1) == 0] * len(bands)
     if not mask:
@@ -129,18 +146,18 @@ def _missing(
     if alphas and "nodata" not in mask:  # GDAL's mask heeds it only after one band or three
         return [raster.read(alphas[0]) == 0] * len(bands)
     # For nodata, GDAL would decode the raster again for each band.
-    return list(map(_near, pixels, (band.nodata for band in bands)))
+    return list(map(near, pixels, (band.nodata for band in bands)))
 
 
-def _near(samples: np.ndarray, nodata: float | None) -> np.ndarray | None:
-    """The floats that GDAL takes for nodata. `Stored` finds those that equal it."""
+def near(samples: np.ndarray, nodata: float | None) -> np.ndarray | None:
+    """Mark the floats that are so close to nodata that GDAL counts them as missing."""
     if not nodata or samples.dtype.kind != "f" or not abs(nodata) < HUGE:
         return None
     return (samples >= nodata - abs(nodata) * NEAR) & (samples <= nodata + abs(nodata) * NEAR)
 
 
 def tags_of(page: Any) -> tuple[tuple[Any, ...], ...]:
-    """The georeferencing of one of tifffile's pages."""
+    """Return the georeferencing tags of one of tifffile's pages, as `extratags`."""
     tags = (page.tags[code] for code in GEOTAGS if code in page.tags)
     return tuple((tag.code, int(tag.dtype), tag.count, _writable(tag.value), False) for tag in tags)
 
@@ -149,8 +166,8 @@ def _writable(value: Any) -> Any:
     return value.encode() if isinstance(value, str) else tuple(np.ravel(value).tolist())
 
 
-def _geotags(raster: Any) -> tuple[tuple[Any, ...], ...]:
-    """Its georeferencing, wherever that is kept, as the tags that GDAL writes for it."""
+def _geometry(raster: Any) -> Geometry:
+    """Convert georeferencing from any source to GeoTIFF tags, by writing a one-pixel file."""
     import rasterio
     import tifffile
 
@@ -161,28 +178,32 @@ def _geotags(raster: Any) -> tuple[tuple[Any, ...], ...]:
     elif points:
         place |= {"gcps": points, "crs": points_crs or rasterio.CRS()}
     if not any(place.values()):
-        return ()
-    with rasterio.MemoryFile() as memory:
+        return Geometry()
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
         with memory.open(
             driver="GTiff", width=1, height=1, count=1, dtype="uint8", **place
         ) as stub:
             if "transform" in place:  # GDAL would move control points by half a pixel
                 stub.update_tags(AREA_OR_POINT=raster.tags().get("AREA_OR_POINT", "Area"))
         with tifffile.TiffFile(BytesIO(memory.read())) as tif:
-            return tags_of(tif.pages.first)
+            geotags = tags_of(tif.pages.first)
+        with memory.open() as stub:
+            fits = not raster.crs or "gcps" in place or stub.crs == raster.crs
+    return Geometry(geotags=geotags, crs="" if fits else raster.crs.to_wkt(version="WKT2_2019"))
 
 
-def _companions(path: Path) -> list[Path]:
-    """The rasters that GDAL will open beside this one, once sure that none leads anywhere else.
+def companions(path: Path) -> list[Path]:
+    """Return the rasters that GDAL will open beside this one.
 
-    Any of them could be a virtual raster, made of other files or URLs.
+    Raises InputError if one is of another format, such as a virtual raster, which could send GDAL
+    to other files or URLs.
     """
     found = []
     for suffix, driver in COMPANIONS.items():
         stems = (path.name, path.stem) if suffix == ".aux" else (path.name,)
         for name in (stem + ending for stem in stems for ending in (suffix, suffix.upper())):
-            if path.suffix.lower() != ".aux" and (file := path.with_name(name)).is_file():
-                found += [*_companions(file), file]
+            if path.suffix.lower() != ".aux" and sidecars.exists(file := path.with_name(name)):
+                found += [*companions(file), file]
                 with _opened(file, driver):
                     pass
     return found
@@ -221,7 +242,7 @@ def _name_for_gdal(path: Path) -> Iterator[str]:
         yield f"/.{name}" if name.startswith("/vsi") else name
         return
     with TemporaryDirectory() as folder:  # rasterio takes no other encoding
-        for file in (path, *sidecars(path)):
+        for file in (path, *sidecars.sidecars(path)):
             Path(folder, _in_utf8(file.name)).symlink_to(file)
         yield str(Path(folder, _in_utf8(path.name)))
 

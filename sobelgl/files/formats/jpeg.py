@@ -1,17 +1,20 @@
-"""JPEG of 2 to 16 bits. Its decoders fill what is missing with grey, so that is checked here."""
+"""JPEG. Decoders fill missing data with grey, so the reader checks for that itself."""
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.formats.sidecars import georeferenced
+from sobelgl.files.formats import geo
+from sobelgl.files.formats.sidecars import sidecars
 from sobelgl.files.geometry import Geometry, from_density
 from sobelgl.files.normalise import Stored, exif_orientation, oriented, oriented_size
 from sobelgl.files.source import Source, own_record, stateless
+from sobelgl.files.write import Target
 
 JFIF, EXIF, COMMENT, SCAN = 0xE0, 0xE1, 0xFE, 0xDA
 FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -20,11 +23,14 @@ CUT = "its JPEG data is cut short"
 
 
 class Header(NamedTuple):
+    """A JPEG's segments, and the end of its data."""
+
     segments: list[tuple[int, bytes]]  # the marker and content of each, up to the first scan
     end: int  # where the picture's data ends. A preview or a film may follow.
 
     @classmethod
     def parse(cls, data: bytes) -> "Header":
+        """Parse a JPEG's markers. Raises InputError if it is cut short."""
         segments, at = [], 2
         while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 4:
             marker, length = struct.unpack_from(">BH", data, at + 1)
@@ -40,10 +46,12 @@ class Header(NamedTuple):
         raise InputError(CUT)
 
     def content(self, marker: int, opening: bytes = b"") -> bytes:
+        """Return the first segment with this marker and prefix, or nothing."""
         return next((s for m, s in self.segments if m == marker and s.startswith(opening)), b"")
 
 
 def sources(path: Path) -> list[Source]:
+    """Return the picture in a JPEG file."""
     header = Header.parse(path.read_bytes())
     frame = next((s for marker, s in header.segments if marker in (*FRAME_HEADERS, JPEG_LS)), b"")
     bits, height, width, channels = struct.unpack_from(">BHHB", frame)
@@ -58,21 +66,26 @@ def sources(path: Path) -> list[Source]:
         if channels == 4:
             from PIL import Image  # which knows the ways in which inks are stored
 
-            with Image.open(path) as inks:
+            with Image.open(path, formats=["JPEG"]) as inks:
                 samples = np.asarray(inks.convert("RGB"))
         return Stored(oriented(samples, orientation))
 
     shape, dtype = oriented_size(height, width, orientation), np.dtype("u2" if bits > 8 else "u1")
     record = own_record(header.content(COMMENT, b"sobelgl"))
     plain = Source((path,), shape, dtype, stateless(read), geometry=geometry, record=record)
-    return [plain] if record else georeferenced(path, "JPEG") or [plain]
+    if record or not sidecars(path):
+        return [plain]
+    return geo.sources(path, "JPEG", verify=lambda: read(0)) or [plain]
 
 
 def decode(data: bytes, space: str | None = None) -> np.ndarray:
-    """`space` is the colour space to assume and keep. By default the file tells, and it is RGB."""
+    """Decode a JPEG. Raises InputError if it is cut short.
+
+    `space` is a colour space to assume and keep. By default the result is grey or RGB.
+    """
     end = Header.parse(data).end
     samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
-    # Data that was cut and then closed properly ends in mid-grey, and takes in whatever is added.
+    # If data was cut before the end marker, the picture ends in mid-grey and more bytes change it.
     if (samples[-1, -1] == (last := int(samples.flat[-1]))).all() and last.bit_count() == 1:
         longer = data[:end] + b"\x55\xa3" * 64 + data[end:]
         if (
@@ -80,3 +93,19 @@ def decode(data: bytes, space: str | None = None) -> np.ndarray:
         ).any():
             raise InputError(CUT)
     return samples
+
+
+def encode(target: Target, band: np.ndarray) -> np.ndarray:
+    """Round a band to 8 bits."""
+    if band.dtype == np.uint8:
+        return band
+    return (np.add(band, 128, dtype=np.uint32) // 257).astype(np.uint8)
+
+
+def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
+    """Write one frame, with the record as its comment."""
+    from PIL import Image
+
+    picture = Image.fromarray(np.concatenate(list(bands)))
+    # Colour at half the resolution would smear an overlay's thin lines.
+    picture.save(file, "JPEG", quality=95, subsampling="4:4:4", comment=target.record)

@@ -1,10 +1,11 @@
 """PBM, PGM, PPM, PAM and PFM."""
 
 import re
+from collections.abc import Iterator
 from io import BytesIO
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import netpbmfile
 import numpy as np
@@ -13,6 +14,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.formats.streams import Stream
 from sobelgl.files.normalise import Stored
 from sobelgl.files.source import Source, stateless
+from sobelgl.files.write import Target
 
 PLAIN = "P1", "P2", "P3"  # samples written out as text
 
@@ -26,7 +28,7 @@ class Span(NamedTuple):
 
 
 def sources(path: Path) -> list[Source]:
-    """A binary file may hold several images, each with a header. Those of a kind are a stack."""
+    """Return the file's images. A binary file may hold several, and like ones form a stack."""
     kinds: dict[object, tuple[netpbmfile.NetpbmFile, list[Span]]] = {}
     start, size = 0, path.stat().st_size
     with path.open("rb") as file:
@@ -74,7 +76,7 @@ def _source(path: Path, header: netpbmfile.NetpbmFile, spans: list[Span]) -> Sou
 
 
 def _parsed(text: bytes, header: netpbmfile.NetpbmFile) -> np.ndarray:
-    """Netpbmfile would pass over what is no number, and take surplus samples for more images."""
+    """Parse plain samples. Netpbmfile would skip bad words, and take extra ones for more images."""
     text = re.sub(rb"#[^\r\n]*", b"", text)
     words = re.findall(rb"\S", text) if header.magicnumber == "P1" else text.split()
     if stray := next((word for word in words if not word.isdigit()), None):
@@ -83,3 +85,14 @@ def _parsed(text: bytes, header: netpbmfile.NetpbmFile) -> np.ndarray:
         raise InputError(f"it has {len(words):,} samples, and its header declares {size:,}")
     samples = np.array(words, f"u{header.dtype.itemsize}").reshape(_shape(header))
     return samples.astype(header.dtype)
+
+
+def encode(target: Target, band: np.ndarray) -> np.ndarray:
+    """Return the band as it is."""
+    return band
+
+
+def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
+    """Write one frame as a binary PGM."""
+    white = np.iinfo(target.dtype).max
+    netpbmfile.imwrite(file, np.concatenate(list(bands)), magicnumber="P5", maxval=white)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from sobelgl.core.samples import is_colour
 from sobelgl.files.formats.streams import Stream
 from sobelgl.files.normalise import Stored
 from sobelgl.files.source import NotAnImage, Source, StoredReader
+from sobelgl.files.write import Target
 
 
 class Header(NamedTuple):
+    """An array's layout."""
+
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype[Any]
@@ -23,17 +26,19 @@ class Header(NamedTuple):
 
     @classmethod
     def read(cls, file: IO[bytes]) -> "Header":
+        """Read the header at the file's position."""
         old = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         return cls(*read(file), file.tell())
 
     @property
     def end(self) -> int:
+        """The offset after the last sample."""
         return self.data + prod(self.shape) * self.dtype.itemsize
 
 
 def sources(path: Path) -> list[Source]:
-    """A program that saves several times to one open file leaves several arrays in it."""
+    """Return each array in the file. Saving several times to one open file appends arrays."""
     found, stream, start = [], Stream(path), 0
     with path.open("rb") as file:
         while (opening := stream.read(start, 6)) and np.lib.format.MAGIC_PREFIX.startswith(opening):
@@ -49,6 +54,7 @@ def sources(path: Path) -> list[Source]:
 
 
 def source(path: Path, header: Header, open_stream: Callable[[], Stream]) -> Source:
+    """Return the source for one array, whose bytes `open_stream` gives."""
     shape, frame_shape = colour_axes(header.shape)
     frame_bytes = prod(frame_shape) * header.dtype.itemsize
 
@@ -65,5 +71,18 @@ def source(path: Path, header: Header, open_stream: Callable[[], Stream]) -> Sou
 
 
 def colour_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """For an array whose axes have no names: its shape as grey, and one frame's as stored."""
+    """Return an array's shape without any colour axis, and the stored shape of one frame."""
     return (shape[:-1], shape[-3:]) if is_colour(shape) else (shape, shape[-2:])
+
+
+def encode(target: Target, band: np.ndarray) -> np.ndarray:
+    """Make a band contiguous."""
+    return np.ascontiguousarray(band)
+
+
+def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
+    """Write a frame or a stack."""
+    header = {"descr": np.dtype(target.dtype).str, "fortran_order": False, "shape": target.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for band in bands:
+        file.write(band.data)

@@ -1,4 +1,4 @@
-"""NumPy's archives. Each array is read where it lies, a frame at a time."""
+"""NumPy's archives. Each array is read in place, a frame at a time."""
 
 import struct
 import zipfile
@@ -19,6 +19,7 @@ STREAMS: dict[int, Callable[[Path, int], Stream]] = {
 
 
 def sources(path: Path) -> list[Source]:
+    """Return each image in the archive, after checking its checksum."""
     found = []
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():

@@ -1,4 +1,4 @@
-"""PNG, animated too. libpng reads the pixels, as Pillow has no 16-bit colour."""
+"""Reads PNG, animated too, with libpng, since Pillow has no 16-bit colour."""
 
 import os
 import struct
@@ -13,7 +13,8 @@ import numpy as np
 from isal import igzip_lib
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.formats.sidecars import georeferenced
+from sobelgl.files.formats import geo
+from sobelgl.files.formats.sidecars import sidecars
 from sobelgl.files.formats.streams import Stream
 from sobelgl.files.geometry import Geometry, from_density
 from sobelgl.files.normalise import Stored, exif_orientation, oriented, oriented_size
@@ -21,11 +22,14 @@ from sobelgl.files.source import Source, StoredReader, own_record
 
 PALETTE, CHANNELS = 3, {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type
 SUB = 1  # the filter that stores each byte less the same byte of the pixel before
+TEXT_CHUNKS = b"tEXt", b"zTXt", b"iTXt", b"iCCP", b"tIME"  # whose damage changes no sample
 FRAME_BYTES = 38  # the least that a frame takes
 SHORTCUT_BYTES = range(1 << 14, 1 << 28)  # smaller gains nothing; larger, the copies cost too much
 
 
 class Header(NamedTuple):
+    """The fields of the IHDR chunk."""
+
     width: int
     height: int
     bits: int
@@ -34,17 +38,21 @@ class Header(NamedTuple):
 
     @classmethod
     def parse(cls, content: bytes) -> "Header":
+        """Parse the content of an IHDR chunk."""
         return cls(*struct.unpack_from(">IIBB2xB", content))
 
 
 class Chunk(NamedTuple):
+    """A chunk's name, and where it lies in the file."""
+
     name: bytes
     start: int  # of its content, which a checksum of 4 bytes follows
     end: int
 
 
 def sources(path: Path) -> list[Source]:
-    said: dict[bytes, bytes] = {}
+    """Return the picture or animation in a PNG file."""
+    metadata: dict[bytes, bytes] = {}
     with path.open("rb") as file:
         for name, start, end in _chunks(file):
             if name == b"IDAT":
@@ -52,43 +60,60 @@ def sources(path: Path) -> list[Source]:
             if name == b"tEXt":
                 name = file.read(len(b"Software\0"))
             if name in (b"IHDR", b"acTL", b"fcTL", b"pHYs", b"eXIf", b"Software\0"):
-                said[name] = file.read(min(max(0, end - file.tell()), end - start, 1 << 20))
-    if len(said.get(b"IHDR", b"")) != 13:
+                metadata[name] = file.read(min(max(0, end - file.tell()), end - start, 1 << 20))
+    if len(metadata.get(b"IHDR", b"")) != 13:
         raise InputError("the file is damaged: it has no PNG header")
-    header, geometry = Header.parse(said[b"IHDR"]), Geometry()
-    frames = int.from_bytes(said[b"acTL"][:4]) if b"acTL" in said else 1
+    header, geometry = Header.parse(metadata[b"IHDR"]), Geometry()
+    frames = int.from_bytes(metadata[b"acTL"][:4]) if b"acTL" in metadata else 1
     Stream(path).require(frames * FRAME_BYTES)
-    hidden = b"acTL" in said and b"fcTL" not in said  # a still that is not part of the animation
-    orientation = exif_orientation(said.get(b"eXIf", b""))
-    x, y, metric = struct.unpack_from(">IIB", said.get(b"pHYs", b"").ljust(9, b"\0"))
+    hidden = (
+        b"acTL" in metadata and b"fcTL" not in metadata
+    )  # a still that is not part of the animation
+    orientation = exif_orientation(metadata.get(b"eXIf", b""))
+    x, y, metric = struct.unpack_from(">IIB", metadata.get(b"pHYs", b"").ljust(9, b"\0"))
     if metric:
         geometry = from_density(*oriented_size(x * 0.0254, y * 0.0254, orientation), "inch")
 
     @contextmanager
     def opener() -> Iterator[StoredReader]:
         if frames + hidden > 1:  # they are drawn over one another, and so decoded together
-            animation = imagecodecs.apng_decode(path.read_bytes())
+            animation = imagecodecs.apng_decode(_verified(path))
             yield lambda index: Stored(oriented(animation[index], orientation))
         elif header.colour == PALETTE:
             from sobelgl.files.formats.pictures import indexed
 
-            yield lambda index: indexed(path, orientation)
+            yield lambda index: indexed(_verified(path), orientation)
         else:
             yield lambda index: Stored(oriented(decode(path.read_bytes()), orientation))
 
     shape = frames + hidden, *oriented_size(header.height, header.width, orientation)
-    dtype, record = np.dtype("u2" if header.bits > 8 else "u1"), own_record(said.get(b"Software\0"))
+    dtype, record = (
+        np.dtype("u2" if header.bits > 8 else "u1"),
+        own_record(metadata.get(b"Software\0")),
+    )
     plain = Source((path,), shape, dtype, opener, "T", geometry=geometry, record=record)
-    return [plain] if record or frames > 1 else georeferenced(path, "PNG") or [plain]
+    if record or frames > 1 or not sidecars(path):
+        return [plain]
+    return geo.sources(path, "PNG", verify=lambda: _verified(path)) or [plain]
+
+
+def _verified(path: Path) -> bytes:
+    """Read a PNG for a decoder that skips checksums. Raises InputError if one is wrong."""
+    data = path.read_bytes()
+    for name, start, end in _chunks(BytesIO(data)):
+        checksum = imagecodecs.deflate_crc32(memoryview(data)[start - 4 : end])
+        if checksum != int.from_bytes(data[end : end + 4]) and name not in TEXT_CHUNKS:
+            raise InputError("the file is damaged: a chunk fails its checksum")
+    return data
 
 
 def decode(data: bytes) -> np.ndarray:
-    """Most of libpng's time goes on inflating, which ISA-L does two or three times as fast."""
+    """Decode a PNG. Inflating takes most of the time, and ISA-L does it faster than libpng."""
     header = Header.parse(data[16:29])
     channels = CHANNELS.get(header.colour, 0)
     size = header.height * (1 + header.width * channels * header.bits // 8)
     if header.bits >= 8 and not header.interlaced and size in SHORTCUT_BYTES:
-        # libpng is the judge of an odd file. isal's stub declares its error as an instance.
+        # An odd file is left to libpng. isal's stub declares its error as an instance.
         with suppress(InputError, igzip_lib.IsalError):  # type: ignore[arg-type]
             return _inflated_first(data, header, size)
     return imagecodecs.png_decode(data)
@@ -114,7 +139,7 @@ def _inflated_first(data: bytes, header: Header, size: int) -> np.ndarray:
 
 
 def _chunks(file: BinaryIO) -> Iterator[Chunk]:
-    """Each is yielded with the file at its content."""
+    """Yield each chunk, with the file positioned at its content."""
     file.seek(8, os.SEEK_SET)
     while len(opening := file.read(8)) == 8:
         chunk = Chunk(opening[4:], file.tell(), file.tell() + int.from_bytes(opening[:4]))

@@ -19,6 +19,7 @@ Band = tuple[np.ndarray, bytes]  # the filtered rows, and their compressed form
 
 
 def encode(target: Target, band: np.ndarray) -> Band:
+    """Filter and compress a band."""
     samples = band.astype(band.dtype.newbyteorder(">"), copy=False).view(np.uint8)
     samples = samples.reshape(len(band), -1)
     pixel = samples.shape[1] // target.shape[1]  # bytes
@@ -31,6 +32,8 @@ def encode(target: Target, band: np.ndarray) -> Band:
 
 
 def write(file: BinaryIO, target: Target, bands: Iterator[Band]) -> None:
+    """Write one frame, with the record in a text chunk."""
+
     def chunk(name: bytes, data: bytes) -> None:
         check = isal_zlib.crc32(data, isal_zlib.crc32(name))
         file.writelines([struct.pack(">I", len(data)), name, data, struct.pack(">I", check)])

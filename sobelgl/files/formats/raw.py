@@ -10,11 +10,12 @@ from sobelgl.files.normalise import Stored
 from sobelgl.files.reading import Raw
 from sobelgl.files.source import Source, stateless
 
-# What lies beside the dumps in a folder.
+# Suffixes of the files in a folder that are not samples.
 NOTES = ".txt .md .log .csv .json .xml .yaml .yml .ini .hdr .mhd .nhdr".split()  # noqa: SIM905
 
 
 def sources(path: Path, raw: Raw) -> list[Source]:
+    """Return the file's frames. Raises InputError unless it holds a whole number of them."""
     shape, dtype, size = (raw.height, raw.width), np.dtype(raw.dtype), path.stat().st_size
     frame = raw.height * raw.width * dtype.itemsize
     if size % frame:

@@ -1,11 +1,12 @@
-"""A file's bytes at any offset, deflated or not, from any thread. No file is held open."""
+"""Random access to a file's bytes, deflated or not, from any thread. No file is held open."""
 
 import io
 import threading
 import zlib
 from bisect import bisect_right
 from collections import deque
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,32 +21,34 @@ MARK_SPACING = 1 << 20  # the least; it grows with the offset, as each mark take
 
 
 class Stream:
-    """The bytes from `start` on."""
+    """A file's bytes from `start` on."""
 
     def __init__(self, path: Path, start: int = 0) -> None:
         self.path, self.start = path, start
 
     def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes than were asked for mean the end."""
+        """Return `size` bytes from an offset, or fewer at the end."""
         with self.path.open("rb") as file:
             file.seek(min(self.start + offset, end := file.seek(0, io.SEEK_END)))
             return file.read(min(size, end))
 
     def require(self, end: int) -> None:
+        """Raise InputError if the stream has fewer than `end` bytes."""
         if end and not self.read(end - 1, 1):
             raise InputError(f"the file is cut short: it should hold {end:,} bytes or more")
 
     def array(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+        """Read an array from an offset."""
         return np.frombuffer(self.read(offset, prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
     def open(self, start: int = 0, size: int = 2**62) -> io.BufferedReader:
-        """Part of the stream as a file, for a library to read."""
+        """Return part of the stream as a file, for a library to read."""
         # Python 3.14 would read 128 KiB ahead, past the place where the next frame starts.
         return io.BufferedReader(_Part(self, start, size), 8192)
 
 
 class _Mark(NamedTuple):
-    """A place from which inflating can go on."""
+    """A saved state from which inflating can resume."""
 
     offset: int  # among the inflated bytes
     position: int  # in the file
@@ -53,8 +56,14 @@ class _Mark(NamedTuple):
 
 
 def inflated(path: Path, start: int, wbits: int) -> "Inflated":
-    """The stream that this file's readers share. Only the latest few keep their marks."""
+    """Return the stream that this file's readers share. Only the latest few are kept."""
     return _shared(path, start, wbits, stamp(path))
+
+
+def stream_opener(path: Path) -> Callable[[], Stream]:
+    """Return a function that gives a file's bytes, inflated if gzip has compressed them."""
+    gzipped = Stream(path).read(0, 2) == b"\x1f\x8b"
+    return partial(inflated, path, 0, GZIP) if gzipped else partial(Stream, path)
 
 
 @lru_cache(16)
@@ -63,9 +72,10 @@ def _shared(path: Path, start: int, wbits: int, version: object) -> "Inflated":
 
 
 class Inflated(Stream):
-    """Remembers places along the way, and where the latest reads ended, to go on from the nearest.
+    """A deflated stream, which resumes from the nearest saved state.
 
-    Reading everything then takes linear time, even from several threads and out of order.
+    States are saved at intervals and after each read, so reading everything takes linear time, even
+    from several threads and out of order.
     """
 
     def __init__(self, path: Path, start: int, wbits: int) -> None:
@@ -75,6 +85,7 @@ class Inflated(Stream):
         self._latest: deque[_Mark] = deque(maxlen=64)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return inflated bytes. Raises InputError if the data is damaged or cut short."""
         with self._lock:
             before = self._marks[bisect_right(self._marks, offset, key=_offset) - 1]
             nearest = max([before, *(m for m in self._latest if m.offset <= offset)], key=_offset)
@@ -106,7 +117,7 @@ class Inflated(Stream):
         return b"".join(pieces)
 
     def verify(self) -> None:
-        """Inflates all that is left, since the checksum is at the end."""
+        """Inflate to the end, where the checksum is. Raises InputError if it is wrong."""
         self.read(2**62, 1)
 
 

@@ -15,6 +15,7 @@ from sobelgl.files.source import Source, StoredReader, stamp
 
 
 def sources(path: Path) -> list[Source]:
+    """Decode the file, and return each image in it."""
     return [_source(path, part, array) for part, array in enumerate(_arrays(path, stamp(path)))]
 
 

@@ -1,10 +1,11 @@
 #version 330 core
 // The rendered region, placed and coloured. In a view with both, the image lies below the edges
-// in the texture. The program defines VIEW, FLOATS, SHRUNK and MARK after the first line.
-
-#define IMAGE 1
-#define OVERLAY 2
-#define SPLIT 3
+// in the texture. The program defines these as 0 or 1, after the first line:
+//   EDGES, IMAGE, DIVIDED   the view's layers, and whether they are side by side
+//   COLOUR                  the image is three layers: red, green and blue
+//   FLOATS                  the texture is float32
+//   SHRUNK                  a screen pixel covers more than one texel
+//   MARK                    saturated pixels are marked
 
 layout(origin_upper_left) in vec4 gl_FragCoord;
 uniform sampler2D pixels;
@@ -42,8 +43,7 @@ float edges(vec2 centre) {
   return stronger(stronger(under.x, under.y), stronger(under.z, under.w));
 }
 
-float image(vec2 centre) {
-  const int layer = VIEW == IMAGE ? 0 : 1;
+float image(vec2 centre, int layer) {
   if (SHRUNK == 0) return texel(centre, layer);
   vec4 under = texels(centre, layer);
   if (FLOATS == 0) return dot(under, vec4(0.25));
@@ -58,17 +58,25 @@ int level(float value, float lowest) {
 
 void main() {
   vec2 centre = (gl_FragCoord.xy - origin) * density;
-  bool image_alone = VIEW == IMAGE || (VIEW == SPLIT && gl_FragCoord.x < divider);
-  ivec2 entry = ivec2(NO_COLUMN, NO_ROW);
-  float value;
-  if (image_alone || VIEW == OVERLAY) {
-    value = image(centre);
-    entry.y = missing(value) ? MISSING_ROW : level(value, 0.0);
-  }
+  bool image_alone = EDGES == 0 || (DIVIDED == 1 && gl_FragCoord.x < divider);
+  bool has_image = image_alone || (IMAGE == 1 && DIVIDED == 0);
+  int column = NO_COLUMN;
+  float largest = 0.0;
   if (!image_alone) {
-    value = edges(centre);
-    entry.x = missing(value) ? MISSING_COLUMN : ZERO_COLUMN + level(value, -65535.0);
+    float value = edges(centre);
+    column = missing(value) ? MISSING_COLUMN : ZERO_COLUMN + level(value, -65535.0);
+    largest = abs(value);
   }
-  bool saturated = MARK == 1 && (image_alone ? value : abs(value)) >= 65535.0;
-  colour = vec4(saturated ? vec3(1, 0, 0.25) : texelFetch(table, entry, 0).rgb, 1);
+  vec3 found = vec3(0);
+  for (int channel = 0; channel <= 2 * COLOUR; channel++) {
+    int row = NO_ROW;
+    if (has_image) {
+      float value = image(centre, EDGES + channel);
+      row = missing(value) ? MISSING_ROW : level(value, 0.0);
+      if (image_alone && value > largest) largest = value;
+    }
+    vec3 entry = texelFetch(table, ivec2(column, row), 0).rgb;
+    found = COLOUR == 0 ? entry : mix(found, entry, equal(ivec3(0, 1, 2), ivec3(channel)));
+  }
+  colour = vec4(MARK == 1 && largest >= 65535.0 ? vec3(1, 0, 0.25) : found, 1);
 }

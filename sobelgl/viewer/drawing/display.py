@@ -1,12 +1,13 @@
 """One frame of the window: the engine's pixels through the pixel buffer, and the overlay."""
 
 import time
+from collections.abc import Sequence
 
-from sobelgl.core.errors import Cleanup, printable
-from sobelgl.core.settings import VIEWS, Settings
-from sobelgl.engines import Engine
+from sobelgl.core.errors import printable
+from sobelgl.core.settings import Settings
+from sobelgl.engines import Engine, Loaded, LoadedFrame
 from sobelgl.gl.painter import Box, Painter
-from sobelgl.gl.window import Window
+from sobelgl.gl.screen import Screen
 from sobelgl.interop.pipeline import Pipeline
 from sobelgl.jobs import colours
 from sobelgl.viewer.drawing.overlay import Overlay, title
@@ -15,22 +16,20 @@ from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.state import State, camera
 
-STATUS_PERIOD = 0.2  # while frames stream past, the status bar keeps to a pace that can be read
+STATUS_PERIOD = 0.2  # seconds between updates of the status bar, so that it can be read
 LIVE_STATUS_PERIOD = 0.5  # it costs as much as several frames, and takes the GIL from the program
-PATIENCE = 0.4  # seconds for which the last picture stays, while there is no new one
-UNWATCHED = 1.0  # between repaints, while nobody polls and so would learn that one is needed
+LOADING_DELAY = 0.4  # seconds for which the last picture stays, while there is no new one
+REPAINT_PERIOD = 1.0  # while the program does not poll, and so misses requests to repaint
 
 
 class Display:
     """Needs the window's context current throughout. Close it before the engine and the window."""
 
-    def __init__(self, window: Window, engine: Engine) -> None:
+    def __init__(self, window: Screen, engine: Engine) -> None:
         self._window, self._engine = window, engine
-        self._painter = Painter()
+        self._painter = Painter(window.function_address)
         self._overlay = Overlay(self._painter)
-        self._cleanup = Cleanup()
-        self._pipelines: dict[str, Pipeline] = {}
-        self._transfer = self._pipeline("uint16").transfer
+        self._pipeline, self._texture = Pipeline(engine), 0
         self._drawn: tuple[State, Scene] | None = None
         self._drawn_at = self._pictured_at = time.monotonic()
         self._rendered: object = None
@@ -40,31 +39,39 @@ class Display:
         self._kinds: set[object] = set()
 
     def close(self) -> None:
-        self._cleanup.close()
+        """Release the pixel buffers."""
+        self._pipeline.close()
 
     def finish(self) -> None:
-        self._pipeline("uint16").finish()
+        """Wait until everything has been drawn."""
+        self._pipeline.finish()
 
     def invalidate(self) -> None:
+        """Make the next `refresh` draw."""
         self._drawn = None
 
     def refresh(self, state: State, scene: Scene) -> bool:
-        """Draws, unless the window already shows exactly this. Says whether it has."""
+        """Draw unless the window already shows exactly this, and return whether it did."""
         now = time.monotonic()
         if scene.picture or scene.notice:
             self._pictured_at = now
-        elif now - self._pictured_at < PATIENCE:
+        elif now - self._pictured_at < LOADING_DELAY:
             return False
         elif not state.streaming:
             scene = scene._replace(notice="Loading...")
         lagging = scene.picture is not self._measured and now >= self._status_due
-        unwatched = now - max(self._window.polled, self._drawn_at) > UNWATCHED
-        if (state, scene) == self._drawn and not (lagging or unwatched):
+        repaint_due = now - max(self._window.polled, self._drawn_at) > REPAINT_PERIOD
+        if (state, scene) == self._drawn and not (lagging or repaint_due):
             return False
         self.draw(state, scene)
         return True
 
     def draw(self, state: State, scene: Scene, *, afresh: bool = False) -> None:
+        """Draw a frame and show it. With `afresh`, the CPU filters it again too."""
+        with self._window.drawing():
+            self._draw(state, scene, afresh)
+
+    def _draw(self, state: State, scene: Scene, afresh: bool) -> None:
         now = time.monotonic()
         due = now >= self._status_due
         self._painter.begin(state.window)
@@ -76,7 +83,7 @@ class Display:
             self._measured, self._status_due = scene.picture, now + period
         if due or not self._drawn or _but_picture(*self._drawn) != _but_picture(state, scene):
             kernel = "" if self._engine.device is None else f" {state.kernel}"
-            engine = f"{self._engine.name}{kernel}, {self._transfer}"
+            engine = f"{self._engine.name}{kernel}, {self._pipeline.transfer}"
             self._overlay.update(state, scene, ((engine, self._frame_time),), measure=due)
             self._window.set_title(printable(title(state, scene, engine)))
         self._overlay.draw(state, scene)
@@ -86,42 +93,56 @@ class Display:
     def _draw_picture(
         self, state: State, picture: Picture, afresh: bool, timed: bool
     ) -> Box | None:
-        """Returns what it has covered."""
+        """Draw the picture, and return the box that it covers."""
         started = time.perf_counter()
         shown = camera.visible(state, picture.bottom_up)
         if shown is None:
             return None
         region, box = shown
-        signed = colours.is_signed(state.edges._replace(view=state.view))
-        layers = _layers(state, picture, signed)
-        pipeline = self._pipeline(layers[0].dtype)
+        settings, pipeline = state.settings, self._pipeline
+        layers = _layers(state, picture, room=pipeline.largest // region.shape[0])
         # The GPU filters every frame drawn; the CPU is spared when only the cursor has moved.
-        job = picture, layers, region
+        job = picture, [settings for _, settings in layers], region
         filtered = afresh or self._engine.device is not None or job != self._rendered
         if filtered:
-            pipeline.render(picture.samples, layers, region)
+            self._texture = pipeline.render(layers, region)
             self._rendered = job
 
         zoom, left, top = camera.placement(state)
         density = 1 / (zoom * region.step)
         macros = (
-            ("VIEW", VIEWS.index(state.view)),
-            ("FLOATS", int(layers[0].dtype == "float32")),
+            ("EDGES", int(state.layers.edges)),
+            ("IMAGE", int(state.layers.image)),
+            ("COLOUR", int(len(layers) > 2)),
+            ("DIVIDED", int(state.layers.divided)),
+            ("FLOATS", int(layers[0][1].dtype == "float32")),
             ("SHRUNK", int(density > 1.000001)),
-            ("MARK", int(state.mark_saturated and state.view != "mask")),
+            ("MARK", int(state.mark_saturated and not settings.is_mask)),
         )
-        self._painter.look_up_in(colours.table(state.view, state.colours, signed, picture.inverted))
+        self._painter.look_up_in(
+            colours.table(state.view, state.colours, settings.is_signed, picture.inverted)
+        )
         self._painter.shade(
-            box, pipeline.texture, "picture", macros,
+            box,
+            self._texture,
+            "picture",
+            macros,
             origin=(left, top + state.image[1] * zoom if picture.bottom_up else top),
             density=(density, -density if picture.bottom_up else density),
             first=(region.x // region.step, region.y // region.step),
             size=region.shape[::-1],
             divider=(round(state.divider * state.window[0]),),
-        )  # fmt: skip
+        )
 
         # The first frame of a kind waits for compilers, so its time would mislead.
-        kind = macros, state.measure, state.kernel, region.step > 1, layers[0].radius
+        kind = (
+            macros,
+            settings.measure,
+            state.volume,
+            state.kernel,
+            region.step > 1,
+            settings.radius,
+        )
         if (kind, picture.samples.dtype) not in self._kinds:
             self._kinds.add((kind, picture.samples.dtype))
             pipeline.finish()
@@ -131,22 +152,22 @@ class Display:
             self._frame_time = f"{(time.perf_counter() - started) * 1e3:.1f} ms"
         return box
 
-    def _pipeline(self, dtype: str) -> Pipeline:
-        if dtype not in self._pipelines:
-            self._pipelines[dtype] = Pipeline(self._engine, dtype)
-            self._cleanup.defer(self._pipelines[dtype].close)
-        return self._pipelines[dtype]
 
-
-def _layers(state: State, picture: Picture, signed: bool) -> list[Settings]:
-    """What the engine writes into the pixel buffer: 16 bits, unless a sign or a NaN needs more."""
-    if state.view == "mask":
-        return [state.edges._replace(view="mask")]
-    dtype = "float32" if signed or "float" in picture.samples.dtype else "uint16"
-    edges = [] if state.view == "image" else [state.edges._replace(dtype=dtype)]
-    if state.view == "edges":
-        return edges
-    return [*edges, colours.image_settings(picture, state.tuning.contrast, dtype)]
+def _layers(state: State, picture: Picture, room: int) -> list[tuple[Loaded, Settings]]:
+    """Return the edges and the image, or its three colours if a texture has `room` for them."""
+    settings, contrast, floats = (
+        state.settings,
+        state.tuning.contrast,
+        "float" in picture.samples.dtype,
+    )
+    planes: Sequence[LoadedFrame] = [picture]
+    if picture.colour and colours.shows_colour(state.view, state.colours) and room >= 4:
+        planes = picture.colour()
+    layers = [(picture.samples, colours.layers_of(settings, picture, floats, contrast)[0])]
+    layers += [
+        (each.samples, colours.layers_of(settings, each, floats, contrast)[1]) for each in planes
+    ]
+    return [(frame, layer) for frame, layer in layers if layer]
 
 
 def _but_picture(state: State, scene: Scene) -> object:

@@ -1,4 +1,4 @@
-"""What is drawn around the picture, worked out again only when it would look different."""
+"""The bars and panels around the picture, composed again only when they would change."""
 
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from PIL import Image
 from sobelgl.core.errors import printable
 from sobelgl.core.settings import Settings
 from sobelgl.gl.painter import Painter
-from sobelgl.jobs.measuring import sample_rows
+from sobelgl.jobs.choosing.strength import sampled_rows
 from sobelgl.viewer.drawing import panels
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.picture import Picture
@@ -16,6 +16,8 @@ from sobelgl.viewer.state import State, camera
 
 
 class Overlay:
+    """Composes and draws everything but the picture."""
+
     def __init__(self, painter: Painter) -> None:
         self._painter = painter
         self._sorted_edges = lru_cache(1)(_sorted_edges)
@@ -24,9 +26,9 @@ class Overlay:
         self._bar = Image.new("RGBA", (1, 1))
 
     def update(self, state: State, scene: Scene, engine: panels.Fields, measure: bool) -> None:
-        """Composes the status bar, which costs more than a frame on the GPU does.
+        """Compose the status bar, which takes longer than a frame on the GPU.
 
-        Unless told to `measure`, the histogram may be an earlier frame's.
+        Unless `measure` is true, the histogram may be an earlier frame's.
         """
         picture, size = scene.picture, (state.window[0], state.window[1] - camera.bar_top(state))
         name, depth = printable(scene.name), state.position.depth
@@ -35,23 +37,23 @@ class Overlay:
         where.append(("", "frozen" if state.frozen else ""))
         if state.depths > 1 and depth < len(scene.focus):
             where.append(("focus", f"{scene.focus[depth]:.4g}"))
-        shown_as = [(state.view, state.measure)]
+        shown_as = [(state.view, _measure(state))]
         histogram: tuple[tuple[float, ...], float] = (), 1.0
         under: panels.Fields = ()
         if picture:
-            plain = Settings(measure=state.measure, smooth=state.tuning.smooth)
+            plain = state.settings._replace(view="edges", kernel="tuned").unscaled()
             if measure or plain != self._edges_by:
                 self._edges, self._edges_by = self._sorted_edges(picture, plain), plain
             bars, clips_at, clipped = panels.histogram_bars(self._edges, state.tuning.strength)
             histogram = bars, clips_at
             strength = "strength", f"{state.tuning.strength:.4g}"
             shown_as[:0] = strength, *_filter(state), ("clipped", f"{clipped:.1%}")
-            if state.view not in ("edges", "mask"):
+            if state.layers.image:
                 shown_as.append(("range", "{:.5g} to {:.5g}".format(*state.tuning.contrast)))
             pixel = camera.pixel_at_cursor(state, picture.bottom_up)
             idle = ("size", "{} x {}".format(*state.image)), ("h for help", "")
-            mask = state.edges._replace(view="mask", dtype="uint8")
-            result = mask if state.view == "mask" else state.edges
+            result = state.settings._replace(view="mask" if state.layers.mask else "edges")
+            result = result._replace(dtype="uint8") if result.is_mask else result
             under = tuple(self._readout(picture, *pixel, result)) if pixel else idle
         percent = 100 * camera.placement(state).zoom
         zoom = "zoom", f"{percent:.{0 if percent >= 10 else 1}f}%"
@@ -61,10 +63,11 @@ class Overlay:
         )
 
     def draw(self, state: State, scene: Scene) -> None:
+        """Draw the divider, timeline, status bar, help and message."""
         painter, scale = self._painter, state.scale
         (width, height), top = camera.area(state), camera.bar_top(state)
         thin = max(1, round(scale))
-        if state.view == "split" and scene.picture:
+        if state.layers.divided and scene.picture:
             x, grip = round(state.divider * width), round(16 * scale)
             handle = x - 4 * thin, height // 2 - grip, x + 4 * thin, height // 2 + grip
             painter.fill(panels.ACCENT, (x - thin, 0, x + thin, height), handle)
@@ -85,19 +88,28 @@ class Overlay:
 
 
 def title(state: State, scene: Scene, engine: str) -> str:
+    """Return the window's title."""
     labels = state.axes.labels(state.position)
     place = labels[0][1] if len(labels) == 1 else ", ".join(map(" ".join, labels))
     parts = ["sobelgl", scene.name + (f" [{place}]" if place else "") + " (frozen)" * state.frozen]
     if scene.picture:
-        parts += [f"{state.view} {state.measure}", *map(" ".join, _filter(state))]
+        parts += [f"{state.view} {_measure(state)}", *map(" ".join, _filter(state))]
         parts += [f"strength {state.tuning.strength}", engine]
     return " - ".join(parts)
 
 
+def _measure(state: State) -> str:
+    return state.settings.measure + " in 3-D" * state.volume
+
+
 def _filter(state: State) -> list[tuple[str, str]]:
-    values = {"smooth": state.tuning.smooth, "threshold": state.tuning.threshold}
-    return [(name, f"{value:g}") for name, value in values.items() if value]
+    tuning = state.tuning
+    threshold = f"{tuning.low:g}:" * state.outlines + f"{tuning.threshold:g}"
+    values = {"smooth": f"{tuning.smooth:g}", "threshold": threshold}
+    return [(name, value) for name, value in values.items() if value != "0"]
 
 
 def _sorted_edges(picture: Picture, settings: Settings) -> np.ndarray:
-    return np.sort(np.abs(sample_rows(picture.samples, settings, 24)))
+    frame = picture.samples
+    edges = np.concatenate([frame.fetch(settings, rows) for rows in sampled_rows(frame.shape, 24)])
+    return np.sort(np.abs(edges[np.isfinite(edges)]))

@@ -25,7 +25,7 @@ def _font(scale: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 @lru_cache(512)
 def _lettering(text: str, scale: float) -> Image.Image:
-    """A line of text as a mask."""
+    """Render a line of text as a mask."""
     if not text.isascii():
         from anyascii import anyascii  # Pillow's own font has little else
 
@@ -37,14 +37,14 @@ def _lettering(text: str, scale: float) -> Image.Image:
 
 
 def _write(canvas: Image.Image, x: int, y: int, text: str, colour: Colour, scale: float) -> int:
-    """Returns where the text ends."""
+    """Draw text, and return where it ends."""
     mask = _lettering(text, scale)
     canvas.paste((*colour, 255), (x, y), mask)
     return x + mask.width
 
 
 def _row(fields: Fields, scale: float, column: int = 0) -> Image.Image:
-    """Fields side by side. Each takes a whole number of `column`s, so that numbers keep still."""
+    """Render fields side by side, each a whole number of `column`s wide so that none moves."""
     gap, space, x, places = round(16 * scale), round(5 * scale), 0, []
     for label, value in fields:
         start = x + (_lettering(label, scale).width + space if label else 0)
@@ -59,10 +59,14 @@ def _row(fields: Fields, scale: float, column: int = 0) -> Image.Image:
 
 @lru_cache(1)
 def status_bar(
-    size: tuple[int, int], scale: float, left: tuple[Fields, Fields], right: tuple[Fields, Fields],
-    bars: tuple[float, ...], clips_at: float,
-) -> Image.Image:  # fmt: skip
-    """Two rows of fields at each side, then the histogram. Where it is narrow, the left wins."""
+    size: tuple[int, int],
+    scale: float,
+    left: tuple[Fields, Fields],
+    right: tuple[Fields, Fields],
+    bars: tuple[float, ...],
+    clips_at: float,
+) -> Image.Image:
+    """Render two rows of fields at each side, and the histogram. The left side has priority."""
     bar = Image.new("RGBA", size, PANEL)
     margin, edge = round(10 * scale), size[0]
     if bars and size[0] >= 720 * scale:
@@ -80,7 +84,7 @@ def status_bar(
 
 
 def histogram_bars(edges: np.ndarray, strength: float) -> tuple[tuple[float, ...], float, float]:
-    """Heights from 0 to 1, where along them the strength clips, and the share that is clipped."""
+    """Return heights from 0 to 1, where along them the strength clips, and the share clipped."""
     limit = WHITE / strength if strength else np.inf
     if not edges.size or not edges[-1]:
         return (0.0,), 1.0, 0.0
@@ -111,7 +115,7 @@ def _histogram(
 def timeline(
     size: tuple[int, int], scale: float, focus: tuple[float, ...], frames: int
 ) -> Image.Image:
-    """Each frame's focus, as far as it is known, and a dot on the best."""
+    """Render each frame's focus as far as it is known, with a dot on the best."""
     # Drawn at twice the size and reduced, since Pillow's lines are not smoothed.
     width, height, pad = 2 * size[0], 2 * size[1], 10 * scale
     strip = Image.new("RGBA", (width, height), PANEL)
@@ -130,6 +134,7 @@ def timeline(
 
 @lru_cache(1)
 def message(text: str, width: int, scale: float) -> Image.Image:
+    """Render a message in a box."""
     pad, pitch = round(10 * scale), round(21 * scale)
     wrap = textwrap.TextWrapper(
         max(20, int(width / scale / 8.5)), break_on_hyphens=False, max_lines=5
@@ -145,7 +150,7 @@ def message(text: str, width: int, scale: float) -> Image.Image:
 
 @lru_cache(1)
 def help_panel(room: tuple[int, int], scale: float) -> Image.Image:
-    """The table of keys in two columns, made smaller if the window has no room for it."""
+    """Render the table of keys in two columns, smaller if the window has no room for it."""
     sections = list(SECTIONS.items())
     columns = sections[:3], sections[3:]
     lines = max(sum(len(bindings) + 1.6 for _, bindings in column) for column in columns)
@@ -156,7 +161,7 @@ def help_panel(room: tuple[int, int], scale: float) -> Image.Image:
         y = 20.0
         for title, bindings in column:
             _write(panel, round(left * scale), round(y * scale), title, LABEL, scale)
-            for keys, does, _ in bindings:
+            for keys, does, *_ in bindings:
                 y += 22
                 _write(panel, round(left * scale), round(y * scale), "  ".join(keys), ACCENT, scale)
                 _write(panel, round((left + 96) * scale), round(y * scale), does, TEXT, scale)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+from sobelgl.core.settings import Spacing
 from sobelgl.files.source import Source
 from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.state import State
@@ -12,7 +13,8 @@ class Stack(Protocol):
     """Frames of one size and type. Any thread may read them."""
 
     @property
-    def axes(self) -> Axes: ...
+    def axes(self) -> Axes:
+        """Its leading axes."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -20,13 +22,19 @@ class Stack(Protocol):
 
     @property
     def live(self) -> bool:
-        """Whether it is a program's array, of which the next stack is a later state."""
+        """Whether it is a program's array, which the next stack replaces."""
 
-    def read(self, position: Position) -> Picture:
-        """The frame, where it is quickest to measure."""
+    def voxel(self, given: Spacing | None) -> Spacing:
+        """Return the sides of its voxels. Raises InputError if it is not a volume."""
+
+    def read(self, position: Position, halo: int = 0) -> Picture:
+        """Return a frame with that halo of slices, loaded where it is quickest to measure.
+
+        May raise FileError.
+        """
 
     def source(self, position: Position) -> Source:
-        """What the frame belongs to, and would be saved with."""
+        """Return the source that a frame belongs to, for saving."""
 
 
 class Scene(NamedTuple):
@@ -41,15 +49,17 @@ class Scene(NamedTuple):
 
 
 class Feed(Protocol):
-    """Only the loop's thread calls these."""
+    """Gives the loop its frames. Only the loop's thread calls these."""
 
     @property
-    def stack(self) -> Stack | None: ...
+    def stack(self) -> Stack | None:
+        """The current stack, if there is one yet."""
 
     def update(self, state: State) -> State:
-        """Serves the state's requests for files, takes in a new stack, and fits the state to it."""
+        """Serve the state's requests for files, take in a new stack, and fit the state to it."""
 
     def scene(self, state: State) -> Scene:
-        """Never waits for a frame. The feed wakes the loop when one has come."""
+        """Return what there is to show, without waiting. The loop is woken when a frame comes."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop reading."""

@@ -1,7 +1,7 @@
-"""The feed of a program's arrays. Only the newest is shown, and nobody waits for anybody.
+"""The feed of a program's arrays. Only the newest is shown, and neither thread waits.
 
-A copy goes round: free, being filled, newest, on the screen, and free again once no worker reads
-it. So three are enough, but for one more with each worker that is behind.
+A copy is free, then being filled, then the newest, then on the screen, and free again once no
+worker reads it. So three copies are enough, plus one for each worker that is behind.
 """
 
 import threading
@@ -20,6 +20,8 @@ Kind = TypeVar("Kind", bound=Copy)
 
 
 class ArrayFeed:
+    """A `Feed` that the program's thread fills."""
+
     def __init__(self, engine: Engine, workers: Workers, name: str) -> None:
         self._engine, self._workers = engine, workers
         self._lock = threading.Lock()  # over the next four
@@ -30,20 +32,21 @@ class ArrayFeed:
         self._copies = Cleanup()
         self._retired: list[ArrayStack] = []
         self._scene = Scene(name=name)
-        self._shown: Position | None = None
+        self._shown: tuple[Position, int] | None = None  # and its halo
         self.stack: ArrayStack | None = None
         self.streaming = True  # until the program has given its last array
 
     def close(self) -> None:
-        """The copies outlast the loop, until `release`."""
+        """Do nothing: the copies outlive the loop, until `release`."""
 
     # For the program's thread.
 
     def release(self) -> None:
+        """Free the copies."""
         self._copies.close()
 
     def spare(self, kind: type[Kind], new: Callable[[], Kind]) -> Kind:
-        """A copy that nothing reads, to be filled and then given to `put`."""
+        """Return a copy that nothing reads, to be filled and then given to `put`."""
         with self._lock:
             # Until the loop wants it, the newest is written over, as it is still in the cache.
             if self._newest and not self._awaited:
@@ -58,6 +61,7 @@ class ArrayFeed:
         return made
 
     def put(self, copy: Copy) -> None:
+        """Make a filled copy the newest."""
         with self._lock:
             self._free += filter(None, [self._newest])
             self._newest, self.streaming = copy, True
@@ -68,6 +72,7 @@ class ArrayFeed:
     # For the loop's thread.
 
     def update(self, state: State) -> State:
+        """Take the newest array, unless the feed is frozen, and fit the state to it."""
         if any(isinstance(request, Open) for request in state.requests):
             state = state._replace(message="This window shows a program's arrays, not files.")
         with self._lock:
@@ -80,10 +85,11 @@ class ArrayFeed:
         return fitted_to(state, self.stack.size, self.stack.axes) if self.stack else state
 
     def scene(self, state: State) -> Scene:
-        if self.stack and self._shown != state.position:
-            picture = self.stack.copy.load(state.axes.number(state.position), self._engine)
+        """Return the current frame."""
+        if self.stack and self._shown != (wanted := (state.position, state.settings.z_halo)):
+            picture = self.stack.read(*wanted, self._engine)
             self._scene = self._scene._replace(picture=picture, arrived=True)
-            self._shown = state.position
+            self._shown = wanted
         return self._scene
 
     def _take(self) -> None:

@@ -8,11 +8,13 @@ from functools import partial
 from itertools import groupby
 from math import prod
 
-import numpy as np
-
+from sobelgl.core.errors import InputError
+from sobelgl.core.settings import Spacing
+from sobelgl.core.volumes import Pixels
 from sobelgl.engines import Loaded, on_host
 from sobelgl.engines.definition import WORTHWHILE_PIXELS, PlainFrame
-from sobelgl.files.source import FileError, Frame, Reader, Source
+from sobelgl.files.source import FileError, Frame, Source
+from sobelgl.files.volumes import SlabReader, open_slabs, voxel
 from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Axes, Position
@@ -22,7 +24,7 @@ PREFETCH_PIXELS, PREFETCH_FRAMES = 1 << 25, 8
 
 
 def runs(sources: list[Source]) -> list[list[Source]]:
-    """Neighbouring single frames of one size and type belong together."""
+    """Group neighbouring single frames of one size and type."""
 
     def kind(source: Source) -> object:
         alike = source.shape, source.dtype.kind, source.dtype.itemsize, source.part
@@ -32,61 +34,74 @@ def runs(sources: list[Source]) -> list[list[Source]]:
 
 
 class FileStack:
+    """A `Stack` of one file's frames, or of a run of like files."""
+
     live = False
 
     def __init__(self, sources: list[Source], *, on_gpu: bool = False) -> None:
         self.sources, first = sources, sources[0]
         # With a GPU, the first picture would wait for LLVM only to measure a few pixels.
-        slight = on_gpu and len(sources) * prod(first.shape) <= WORTHWHILE_PIXELS
-        self._load: Callable[[np.ndarray], Loaded] = PlainFrame if slight else on_host
+        small = on_gpu and len(sources) * prod(first.shape) <= WORTHWHILE_PIXELS
+        self._load: Callable[[Pixels], Loaded] = PlainFrame if small else on_host
         self.axes = Axes.of(first.axes, first.shape[:-2], first.starts)
         if len(sources) > 1:
             self.axes = Axes.of("Q", (len(sources),))
         self.size = first.shape[-1], first.shape[-2]
         self._lock, self._open = threading.Lock(), ExitStack()
-        self._reader: Reader | None = None
+        self._reader: SlabReader | None = None
         self._closed = False
 
     def close(self) -> None:
+        """Close the reader."""
         with self._lock:
             self._closed = True
             self._open.close()
 
     def source(self, position: Position) -> Source:
+        """Return the source that a frame belongs to."""
         return self.sources[position.depth if len(self.sources) > 1 else 0]
 
-    def read(self, position: Position) -> Picture:
-        frame = self.frame(position)
-        return Picture.of(self._load(frame.samples), frame, self.source(position))
+    def voxel(self, given: Spacing | None) -> Spacing:
+        """Return the sides of its voxels. Raises InputError if it is not a volume."""
+        if len(self.sources) > 1:
+            raise InputError("start with --volume to take these files as the slices of a volume")
+        return voxel(self.sources[0], given)
 
-    def frame(self, position: Position) -> Frame:
+    def read(self, position: Position, halo: int = 0) -> Picture:
+        """Read a frame, and load it on the host."""
+        frame = self.frame(position, halo)
+        return Picture.of(self._load(frame.pixels), frame, self.source(position))
+
+    def frame(self, position: Position, halo: int = 0) -> Frame:
+        """Read a frame with that halo of slices. Raises FileError if that fails."""
         source = self.source(position)
         if source.frames == 1:
-            with source.open() as read:
-                return read(0)
+            with open_slabs(source) as read:
+                return read(0, halo)
         with self._lock:
             if self._closed:
                 raise FileError(source.path, "no longer open")
-            self._reader = self._reader or self._open.enter_context(source.open())
-        return self._reader(self.axes.number(position))
+            self._reader = self._reader or self._open.enter_context(open_slabs(source))
+        return self._reader(self.axes.number(position), halo)
 
 
 class Prefetcher:
-    """Reads the frame asked for and, once it is there, its neighbours."""
+    """Reads the frame that is asked for, and then its neighbours."""
 
-    def __init__(self, stack: FileStack, workers: Workers) -> None:
-        self._stack, self._workers = stack, workers
+    def __init__(self, stack: FileStack, workers: Workers, halo: int = 0) -> None:
+        self._stack, self._workers, self.halo = stack, workers, halo
         self._loads: dict[Position, Future[Frame]] = {}
         self._asked: list[Position] = []  # and not yet shown or passed over
 
     def close(self) -> None:
+        """Cancel the reads that have not started."""
         for load in self._loads.values():
             load.cancel()
 
     def latest(self, state: State) -> tuple[Position, Future[Frame]] | None:
-        """The frame asked for or, until it has been read, the next of those asked for before it.
+        """Return the frame asked for or, until it has been read, an earlier request that has.
 
-        Reads take uneven times. Skipping to the newest would leave none for the next refresh.
+        Reads take uneven times, so skipping to the newest would leave nothing for the next refresh.
         """
         wanted, loads = state.position, self._loads
         near = self._neighbours(state)
@@ -96,7 +111,9 @@ class Prefetcher:
         ready = wanted in loads and loads[wanted].done()
         for position in (wanted, *(near if ready or state.playing else ())):
             if position not in loads:
-                loads[position] = self._workers.start(partial(self._stack.frame, position))
+                loads[position] = self._workers.start(
+                    partial(self._stack.frame, position, self.halo)
+                )
         self._asked = [*(at for at in self._asked if at in loads and at != wanted), wanted]
         for position in (wanted, *self._asked):
             if loads[position].done():

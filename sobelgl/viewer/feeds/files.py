@@ -1,31 +1,31 @@
-"""The feed of files: which one is up, paging, dropping and reloading."""
+"""The feed of files: paging, dropping and reloading."""
 
 from concurrent.futures import Future
 from functools import partial
 
+from sobelgl.core.options import Auto, Options
 from sobelgl.engines import Engine
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Reading
 from sobelgl.files.source import FileError, Source
-from sobelgl.jobs.request import Request
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.file_stack import FileStack, Prefetcher, runs
 from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.feeds.watch import Watch
 from sobelgl.viewer.state import Open, State, TurnFile, fitted_to, seek
 from sobelgl.viewer.state.axes import Position
-from sobelgl.viewer.state.tuning import Auto, Tuning
+from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.workers import Workers
 
 
 class FileFeed:
-    """With `strict`, a first frame that cannot be read is an error, and not just a notice."""
+    """A `Feed` of files. With `strict`, a first frame that cannot be read ends the loop."""
 
     def __init__(
-        self, engine: Engine, workers: Workers, request: Request, reading: Reading, *, strict: bool
+        self, engine: Engine, workers: Workers, options: Options, reading: Reading, *, strict: bool
     ) -> None:
         self._engine, self._workers, self._reading = engine, workers, reading
-        self._given, self._strict = Tuning.given(request), strict
+        self._given, self._strict = Tuning.given(options), strict
         self._sources: list[Source] = []
         self._watch = Watch(workers)
         self._dropped: Future[tuple[list[Source], list[FileError]]] | None = None
@@ -36,11 +36,13 @@ class FileFeed:
         self._prefetcher: Prefetcher
 
     def close(self) -> None:
+        """Stop reading."""
         if self._sources:
             self._prefetcher.close()
             self.stack.close()
 
     def open(self, state: State, sources: list[Source], errors: list[FileError]) -> State:
+        """Show new sources, and the first of their errors."""
         if sources:
             self.close()
             self._sources = sources
@@ -51,6 +53,7 @@ class FileFeed:
         return state
 
     def update(self, state: State) -> State:
+        """Serve requests for other files, and reload a file that has changed."""
         for request in state.requests:
             match request:
                 case Open(paths):
@@ -64,6 +67,7 @@ class FileFeed:
         return self._reload(state, source, changed) if changed else state
 
     def scene(self, state: State) -> Scene:
+        """Return the latest frame that has been read."""
         self._load(state)
         source = self.stack.source(state.position)
         name = source.path.name + (f" #{source.part + 1}" if source.part else "")
@@ -75,6 +79,9 @@ class FileFeed:
         return Scene(self._picture if suits else None, name, place, notice, arrived)
 
     def _load(self, state: State) -> None:
+        if (halo := state.settings.z_halo) != self._prefetcher.halo:
+            self._prefetcher.close()
+            self._prefetcher, self._shown = Prefetcher(self.stack, self._workers, halo), None
         position, load = self._prefetcher.latest(state) or (self._shown, None)
         if position is None or load is None or position == self._shown:
             return
@@ -86,8 +93,8 @@ class FileFeed:
                 raise
             self._error = str(error)
         else:
-            samples = self._engine.load(frame.samples)
-            self._picture = Picture.of(samples, frame, self.stack.source(position))
+            samples = self._engine.load(frame.pixels)
+            self._picture = Picture.of(samples, frame, self.stack.source(position), self._engine)
         self._strict = False
 
     def _turn(self, state: State, by: int) -> State:
@@ -101,12 +108,12 @@ class FileFeed:
         return self._start(state, source)
 
     def _reload(self, state: State, old: Source, source: Source) -> State:
-        """The view holds still, unless the file has become a different kind of image."""
+        """Keep the view, unless the file has become a different kind of image."""
         self._sources[self._sources.index(old)] = source
         self.close()
         if (source.shape[-2:], source.dtype) != (old.shape[-2:], old.dtype) or not self._picture:
             return self._start(state, source)
-        state = self._put_up(state, source)
+        state = self._show_source(state, source)
         return seek(state, depth=self.stack.sources.index(source)) if source.frames == 1 else state
 
     def _start(self, state: State, source: Source) -> State:
@@ -114,11 +121,13 @@ class FileFeed:
         if source.window and Auto.CONTRAST in tuning.automatic:
             tuning = tuning.with_contrast(source.window)
         note = f"{source.path.name}: {source.note}" if source.note else ""
-        state = state._replace(tunings=(tuning,), position=Position(), message=note)
-        state, self._picture = self._put_up(state, source), None
+        state = state._replace(
+            tunings=(tuning,), position=Position(), message=note, dismissed=False
+        )
+        state, self._picture = self._show_source(state, source), None
         return seek(state, depth=self.stack.sources.index(source))
 
-    def _put_up(self, state: State, source: Source) -> State:
+    def _show_source(self, state: State, source: Source) -> State:
         run = next(run for run in runs(self._sources) if source in run)
         self.stack = FileStack(run, on_gpu=self._engine.device is not None)
         self._prefetcher = Prefetcher(self.stack, self._workers)

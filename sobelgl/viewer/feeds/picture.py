@@ -1,52 +1,52 @@
 """The frame on the screen, and the numbers that are read from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan
-from typing import TypeVar
-
-import numpy as np
 
 from sobelgl.core import reference
 from sobelgl.core.settings import Region, Settings
-from sobelgl.engines import Loaded
+from sobelgl.engines import Engine, Loaded, LoadedFrame
 from sobelgl.files.source import Frame, Source
-
-Values = TypeVar("Values", float, np.ndarray)
+from sobelgl.jobs.colours import loaded_colour
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
-    """A `Frame` as the engine holds it, and how its file wants it shown."""
+class Picture(LoadedFrame):
+    """A loaded frame, and how its file wants it shown."""
 
-    samples: Loaded
-    offset: float = 0.0
-    scale: float = 1.0
-    intercept: float = 0.0
+    span: int = 0  # as in `Frame`
     inverted: bool = False
     bottom_up: bool = False
     unit: str = ""
 
     @classmethod
-    def of(cls, samples: Loaded, frame: Frame, source: Source) -> "Picture":
-        shown = source.inverted, source.bottom_up, source.value_unit
-        return cls(samples, frame.offset, frame.scale, frame.intercept, *shown)
+    def of(
+        cls, samples: Loaded, frame: Frame, source: Source | None, engine: Engine | None = None
+    ) -> "Picture":
+        """Combine a loaded frame with its scale, and any file's way of showing it.
 
-    def value(self, sample: Values) -> Values:
-        return (sample + self.offset) * self.scale + self.intercept
+        Its colours will be loaded on `engine`, if they are to be drawn.
+        """
+        scale = frame.offset, frame.scale, frame.intercept
+        picture = cls(samples, *scale, loaded_colour(frame, engine), frame.span)
+        if not source:
+            return picture
+        return replace(
+            picture, inverted=source.inverted, bottom_up=source.bottom_up, unit=source.value_unit
+        )
 
     def readout(self, x: int, y: int, edges: Settings) -> list[tuple[str, str]]:
-        """Labels and numbers for one pixel."""
-        height, width = self.samples.shape
-        reach = 1 + edges.radius
-        left, top = max(0, x - reach), max(0, y - reach)
-        right, bottom = min(width, x + reach + 1), min(height, y + reach + 1)
-        around = Region(left, top, right - left, bottom - top)
-        patch = self.samples.read(around)
-        centre = Region(x - left, y - top, 1, 1)
-        gx, gy, result = (
-            reference.render(patch, settings, centre).item()
-            for settings in (*(Settings(measure=m, smooth=edges.smooth) for m in "xy"), edges)
-        )
+        """Return the status bar's labels and numbers for one pixel."""
+        pixel = Region(x, y, 1, 1)
+        around = pixel.grown(edges.halo, self.samples.shape)
+        patch, centre = self.samples.read(around), pixel.relative_to(around)
+        each = (Settings(measure=measure, smooth=edges.smooth) for measure in "xy")
+        gx, gy = (reference.render(patch, settings, centre).item() for settings in each)
+        gradients = (("gx", gx), ("gy", gy)) if not edges.is_volume else ()
+        if edges.in_stages():
+            result = self.samples.fetch(edges, pixel).item()
+        else:
+            result = reference.render(patch, edges, centre).item()
         # Through text, so that 0.1 in float32 does not grow digits that the file never had.
         value = self.value(float(str(patch[centre.y, centre.x])))
         shown = f"{round(value, 1) if self.scale != 1 else value:.12g} {self.unit}".strip()
@@ -57,6 +57,6 @@ class Picture:
             ("x", str(x)),
             ("y", str(y)),
             ("value", "missing" if isnan(value) else shown),
-            *((name, "-" if isnan(g) else f"{g:.7g}") for name, g in (("gx", gx), ("gy", gy))),
+            *((name, "-" if isnan(g) else f"{g:.7g}") for name, g in gradients),
             ("result", str(result)),
         ]

@@ -10,7 +10,7 @@ from sobelgl.viewer.workers import Workers
 
 
 class Watch:
-    """Looks at the files' sizes and times, which works on network drives too."""
+    """Polls the files' sizes and times, which works on network drives too."""
 
     PERIOD = 0.3
 
@@ -23,7 +23,7 @@ class Watch:
         self.problem = ""
 
     def poll(self, source: Source, number: int) -> Source | None:
-        """The source as it now is, once it has changed and its frame `number` is readable."""
+        """Return the source as it now is, once it has changed and frame `number` is readable."""
         if source is not self._source:
             self._source, self._tried = source, source.signature
             self._reopening, self.problem = None, ""

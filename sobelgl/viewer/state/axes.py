@@ -3,10 +3,14 @@
 from math import prod
 from typing import NamedTuple
 
+from sobelgl.core.channels import channel_axis
+
 NAMES = {"T": "t", "Z": "z", "C": "channel", "S": "channel", "R": "position"}
 
 
 class Position(NamedTuple):
+    """A frame's place along the axes that the keys move."""
+
     depth: int = 0
     time: int = 0
     channel: int = 0
@@ -23,8 +27,9 @@ class Axes(NamedTuple):
 
     @classmethod
     def of(cls, letters: str, lengths: tuple[int, ...], starts: tuple[int, ...] = ()) -> "Axes":
+        """Assign the roles of a stack's leading axes."""
         longer = [axis for axis, length in enumerate(lengths) if length > 1]
-        channel = max((axis for axis in longer if letters[axis] in "CS"), default=None)
+        channel = channel_axis(letters, lengths)
         others = [axis for axis in longer if axis != channel]
         depth = max(others, key=lambda axis: ("TZ".find(letters[axis]), axis), default=None)
         special = {channel: "channel", depth: "depth"}
@@ -42,7 +47,7 @@ class Axes(NamedTuple):
         return "time" if timed and self.extent.time > 1 else "depth"
 
     def indices(self, position: Position) -> list[int]:
-        """The place along each of the stack's own axes."""
+        """Return the index along each of the stack's own axes."""
         left, indices = position._asdict(), []
         for length, role in zip(self.lengths[::-1], self.roles[::-1], strict=True):
             left[role], index = divmod(left[role], length)
@@ -50,14 +55,23 @@ class Axes(NamedTuple):
         return indices[::-1]
 
     def number(self, position: Position) -> int:
-        """Of that frame, in the order in which the frames are stored."""
+        """Return a frame's number, in the order in which the frames are stored."""
         number = 0
         for index, length in zip(self.indices(position), self.lengths, strict=True):
             number = number * length + index
         return number
 
+    def position(self, number: int) -> Position:
+        """Return the position of a frame, given its number in stored order."""
+        at, scale = dict.fromkeys(Position._fields, 0), dict.fromkeys(Position._fields, 1)
+        for length, role in zip(self.lengths[::-1], self.roles[::-1], strict=True):
+            number, index = divmod(number, length)
+            at[role] += index * scale[role]
+            scale[role] *= length
+        return Position(**at)
+
     def labels(self, position: Position) -> list[tuple[str, str]]:
-        """Such as ("t", "3/20") for each axis, counted as its file counts."""
+        """Return a label such as ("t", "3/20") for each axis, counted as in the file."""
         labels = []
         for axis, index in enumerate(self.indices(position)):
             start, length = self.starts[axis], self.lengths[axis]
@@ -67,11 +81,12 @@ class Axes(NamedTuple):
         return labels
 
     def clamped(self, position: Position) -> Position:
+        """Return the nearest position within the stack."""
         return Position(
             *(min(max(at, 0), n - 1) for at, n in zip(position, self.extent, strict=True))
         )
 
     def moved(self, position: Position, along: str, by: int) -> Position:
-        """Past the end comes the start."""
+        """Move along one axis, wrapping round at its ends."""
         at = (getattr(position, along) + by) % getattr(self.extent, along)
         return position._replace(**{along: at})

@@ -20,36 +20,39 @@ class Placement(NamedTuple):
     top: int
 
     def to_image(self, x: float, y: float) -> tuple[float, float]:
-        """A screen point in image pixels, counted from the corner that is drawn at top left."""
+        """Convert a screen point to image pixels, counted from the corner drawn at top left."""
         return (x - self.left) / self.zoom, (y - self.top) / self.zoom
 
 
 def bar_top(state: State) -> int:
+    """Return the top row of the status bar."""
     return state.window[1] - round(BAR_HEIGHT * state.scale)
 
 
 def area(state: State) -> tuple[int, int]:
-    """The part of the window above the timeline and the status bar."""
+    """Return the size of the window above the timeline and the status bar."""
     timeline = round(TIMELINE_HEIGHT * state.scale) if state.depths > 1 else 0
     return max(1, state.window[0]), max(1, bar_top(state) - timeline)
 
 
 def fitted_zoom(state: State) -> float:
+    """Return the zoom at which the whole image just fits."""
     return min(side / pixels for side, pixels in zip(area(state), state.image, strict=True))
 
 
 def placement(state: State) -> Placement:
+    """Return where the image is on the screen."""
     (width, height), (zoom, (x, y)) = area(state), _zoom_and_centre(state)
     # On whole screen pixels, a pan moves the picture without resampling it.
     return Placement(zoom, floor(width / 2 - x * zoom + 0.5), floor(height / 2 - y * zoom + 0.5))
 
 
 def visible(state: State, bottom_up: bool) -> tuple[Region, Box] | None:
-    """The region on the screen, and its screen box."""
+    """Return the region that is on the screen and its box there, or None if none is."""
     (zoom, left, top), (columns, rows) = placement(state), state.image
     width, height = area(state)
-    # Screen pixels that took in one block or two by turns would draw a grid on noise. So a block
-    # is at least a screen pixel, except down to half size, where the shader takes 2x2 for each.
+    # If screen pixels covered one block and two blocks alternately, noise would show a grid. So a
+    # block is at least a screen pixel, except down to half size, where the shader pools 2x2.
     step = 1 if zoom > 0.5 else ceil(1 / zoom - 1e-9)
     box = (
         *(max(0, left), max(0, top)),
@@ -64,7 +67,7 @@ def visible(state: State, bottom_up: bool) -> tuple[Region, Box] | None:
 
 
 def margins(state: State, box: Box) -> list[Box]:
-    """What a box leaves uncovered of the area."""
+    """Return the parts of the area that a box leaves uncovered."""
     (left, top, right, bottom), (width, height) = box, area(state)
     around = (
         *((0, 0, width, top), (0, bottom, width, height)),
@@ -74,6 +77,7 @@ def margins(state: State, box: Box) -> list[Box]:
 
 
 def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:
+    """Return the image pixel under the cursor, if there is one."""
     if state.cursor is None or not 0 <= state.cursor[1] < area(state)[1]:
         return None
     x, y = map(floor, placement(state).to_image(*(floor(at) + 0.5 for at in state.cursor)))
@@ -83,13 +87,13 @@ def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:
 
 
 def image_divider(state: State) -> float:
-    """Where the split view divides, as a share of the image's width."""
+    """Return where the split view divides, as a share of the image's width."""
     x, _ = placement(state).to_image(round(state.divider * state.window[0]), 0)
     return round(min(max(x / state.image[0], 0.0), 1.0), 5)
 
 
 def zoom_to(state: State, zoom: float) -> State:
-    """Keeps still the point of the image nearest the cursor, or the middle if there is none."""
+    """Zoom about the image point nearest the cursor, or about the middle."""
     old, centre = _zoom_and_centre(state)
     zoom = min(max(zoom, min(1.0, fitted_zoom(state) / 4)), max(MAX_ZOOM, fitted_zoom(state)))
     moved = list(centre)
@@ -101,14 +105,15 @@ def zoom_to(state: State, zoom: float) -> State:
 
 
 def pan(state: State, across: float, down: float) -> State:
+    """Move the image by screen pixels."""
     zoom, (x, y) = _zoom_and_centre(state)
     return _looking_at(state, zoom, x - across / zoom, y - down / zoom)
 
 
 def _looking_at(state: State, zoom: float, x: float, y: float) -> State:
-    """The image cannot be lost: some of it stays in the window."""
-    reach = [0.45 * side / zoom for side in area(state)]
-    x, y = (min(max(at, -r), n + r) for at, r, n in zip((x, y), reach, state.image, strict=True))
+    """Centre the view on a point, keeping some of the image in the window."""
+    slack = [0.45 * side / zoom for side in area(state)]
+    x, y = (min(max(at, -r), n + r) for at, r, n in zip((x, y), slack, state.image, strict=True))
     return state._replace(zoom=zoom, centre=(x, y))
 
 
@@ -119,11 +124,11 @@ def _zoom_and_centre(state: State) -> tuple[float, tuple[float, float]]:
 
 
 def _extent(pixels: int, zoom: float) -> int:
-    """Rounded up, so that the last row and column are on the screen."""
+    """Return a length on the screen, rounded up so that the last row and column show."""
     return ceil(pixels * zoom - 1e-6)
 
 
 def _blocks(start: float, stop: float, step: int, length: int) -> tuple[int, int]:
-    """The start and length of the whole blocks that cover a span."""
+    """Return the start and length of the whole blocks that cover a span."""
     first = min(max(0, floor(start / step)), (length - 1) // step) * step
     return first, min(length, max(ceil(stop / step) * step, first + step)) - first

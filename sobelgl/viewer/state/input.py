@@ -1,10 +1,11 @@
 """From the window's events to the state."""
 
 from sobelgl.gl.events import Button, Closed, Dropped, Event, Key, Pointer, Resized, Wheel
-from sobelgl.viewer.state import Command, Open, State, ask, keys, mouse
+from sobelgl.viewer.state import Open, State, ask, keys, mouse
 
 
 def handle(state: State, event: Event) -> State:
+    """Return the state after an event."""
     match event:
         case Key(name):
             return keys.press(state, name)
@@ -21,5 +22,5 @@ def handle(state: State, event: Event) -> State:
         case Resized(size, scale):
             return state._replace(window=size, scale=scale)
         case Closed():
-            return ask(state, Command.QUIT)
+            return keys.press(state, "Esc")
     return state

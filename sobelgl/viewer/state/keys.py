@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from sobelgl.core.settings import MEASURES
-from sobelgl.jobs.request import COLOURS
+from sobelgl.core.measures import MEASURES
+from sobelgl.core.options import COLOURS, Auto
 from sobelgl.viewer.state import (
     Command,
     State,
@@ -20,17 +20,23 @@ from sobelgl.viewer.state import (
     step_time,
     tuned,
     turn_channel,
+    with_outlines,
     with_view,
+    with_volume,
 )
-from sobelgl.viewer.state.tuning import Auto
 
-NOISE_KEY = "n"
+NOISE_KEY, SAVE_KEY = "n", "Ctrl+S"
+HELP_KEYS, QUIT_KEYS = ("h", "?"), ("Esc", "q")
+CYCLED = tuple(name for name, measure in MEASURES.items() if not measure.ridges_of)
 
 
 class Binding(NamedTuple):
+    """Keys, their line in the help, and what they do."""
+
     keys: tuple[str, ...]
     does: str
     action: Callable[[State], State] | None = None  # None for what the mouse does
+    needs: Auto = Auto.NOTHING  # the key waits until these have been measured
 
 
 def _edges_by(kernel: str) -> Callable[[State], State]:
@@ -48,29 +54,33 @@ def _smoother(state: State, by: int) -> State:
 
 def _higher_threshold(state: State, by: int) -> State:
     threshold = state.tuning.next_threshold(by)
-    if state.view == "mask" and not threshold:  # which would be all white
+    if state.settings.is_mask and not threshold:  # which would be all white
         return state
     return tuned(state, state.tuning.with_threshold(threshold))
 
 
 def _denoised(state: State) -> State:
-    return all_tuned(state, lambda tuning: tuning.automated(Auto.SMOOTH | Auto.THRESHOLD))
+    return all_tuned(state, lambda tuning: tuning.automated(Auto.FILTER))
 
 
 def _plain(state: State) -> State:
+    state = with_outlines(state, False)
     state = all_tuned(state, lambda tuning: tuning.with_smooth(0.0).with_threshold(0.0))
-    return state._replace(view="edges") if state.view == "mask" else state
+    return state._replace(view="edges") if state.layers.mask else state
 
 
 def _next_measure(state: State) -> State:
+    if state.outlines:
+        return with_outlines(state, False)
     state = all_tuned(state, lambda tuning: tuning.outdated(Auto.THRESHOLD))
-    return state._replace(measure=following(MEASURES, state.measure))
+    names = tuple(name for name in CYCLED if state.volume or not MEASURES[name].needs_volume)
+    return state._replace(measure=following(names, state.measure))
 
 
 SECTIONS = {
     "Strength": [
-        Binding(("=", "+"), "stronger", lambda s: tuned(s, s.tuning.stronger(1))),
-        Binding(("-",), "weaker", lambda s: tuned(s, s.tuning.stronger(-1))),
+        Binding(("=", "+"), "stronger", lambda s: tuned(s, s.tuning.stronger(1)), Auto.STRENGTH),
+        Binding(("-",), "weaker", lambda s: tuned(s, s.tuning.stronger(-1)), Auto.STRENGTH),
         Binding(("0",), "strength 1", lambda s: tuned(s, s.tuning.with_strength(1.0))),
         Binding(("a",), "auto strength and contrast", partial(_auto, from_frame=False)),
         Binding(("A",), "auto, from this frame alone", partial(_auto, from_frame=True)),
@@ -83,10 +93,10 @@ SECTIONS = {
     "Noise": [
         Binding((NOISE_KEY,), "auto smoothing and threshold", _denoised),
         Binding(("N",), "no smoothing or threshold", _plain),
-        Binding(("]",), "more smoothing", partial(_smoother, by=1)),
-        Binding(("[",), "less smoothing", partial(_smoother, by=-1)),
-        Binding((".",), "higher threshold", partial(_higher_threshold, by=1)),
-        Binding((",",), "lower threshold", partial(_higher_threshold, by=-1)),
+        Binding(("]",), "more smoothing", partial(_smoother, by=1), Auto.SMOOTH),
+        Binding(("[",), "less smoothing", partial(_smoother, by=-1), Auto.SMOOTH),
+        Binding((".",), "higher threshold", partial(_higher_threshold, by=1), Auto.ALL),
+        Binding((",",), "lower threshold", partial(_higher_threshold, by=-1), Auto.ALL),
     ],
     "View": [
         Binding(("e",), "edges, by the tuned kernel", _edges_by("tuned")),
@@ -96,7 +106,9 @@ SECTIONS = {
         Binding(("o",), "edges over the image", partial(with_view, view="overlay")),
         Binding(("v",), "split; drag the divider", partial(with_view, view="split")),
         Binding(("k",), "mask: white from the threshold up", partial(with_view, view="mask")),
-        Binding(("m",), "next measure: l1, l2, x, y", _next_measure),
+        Binding(("m",), f"next measure: {', '.join(CYCLED)}", _next_measure, Auto.STRENGTH),
+        Binding(("l",), "thin outlines, on or off", lambda s: with_outlines(s, not s.outlines)),
+        Binding(("3",), "filter as a volume, on or off", lambda s: with_volume(s, not s.volume)),
         Binding(
             ("c",), "next colour map", lambda s: s._replace(colours=following(COLOURS, s.colours))
         ),
@@ -121,31 +133,60 @@ SECTIONS = {
             "frame or slice in best focus",
             lambda s: s._replace(seeking_focus=s.depths > 1, playing=False),
         ),
-        Binding(("Up",), "next channel", partial(turn_channel, by=1)),
-        Binding(("Down",), "previous channel", partial(turn_channel, by=-1)),
+        Binding(("Up",), "next channel", partial(turn_channel, by=1), Auto.ALL),
+        Binding(("Down",), "previous channel", partial(turn_channel, by=-1), Auto.ALL),
     ],
     "Files": [
         Binding(("PageUp",), "previous file", lambda s: ask(s, TurnFile(-1))),
         Binding(("PageDown",), "next file", lambda s: ask(s, TurnFile(1))),
         Binding(("drop",), "open files or a folder"),
         Binding(
-            ("Ctrl+S",), "save the data, and the frame as seen", lambda s: ask(s, Command.SAVE)
+            (SAVE_KEY,),
+            "save the data, and the frame as seen",
+            lambda s: ask(s, Command.SAVE),
+            Auto.ALL,
         ),
-        Binding(("h", "?"), "help", lambda s: s._replace(help=not s.help)),
-        Binding(("Esc", "q"), "quit", lambda s: ask(s, Command.QUIT)),
+        Binding(HELP_KEYS, "help", lambda s: s._replace(help=not s.help)),
+        Binding(QUIT_KEYS, "quit", lambda s: ask(s, Command.QUIT)),
     ],
 }
 
-_ACTIONS = {
-    key: binding.action
-    for section in SECTIONS.values()
-    for binding in section
-    for key in binding.keys
+_BINDINGS = {
+    key: binding for section in SECTIONS.values() for binding in section for key in binding.keys
 }
 
 
 def press(state: State, key: str) -> State:
-    """Shift and Caps Lock are overlooked where they mean nothing."""
-    meanings = map(_ACTIONS.get, (key, key.lower(), key.removeprefix("Shift+")))
-    action = next(filter(None, meanings), None)
-    return action(state._replace(message="")) if action else state
+    """Apply a key, or hold it until the measurements that it depends on are done.
+
+    Shift and Caps Lock are ignored where they mean nothing.
+    """
+    names = (key, key.lower(), key.removeprefix("Shift+"))
+    key = next((name for name in names if name in _BINDINGS), "")
+    if not key:
+        return state
+    # Quitting waits only for a save, and not even for that the second time.
+    held = set(state.held_keys)
+    if key in HELP_KEYS or (key in QUIT_KEYS and (SAVE_KEY not in held or held & {*QUIT_KEYS})):
+        return _apply(state, key)
+    return release_held(state._replace(held_keys=(*state.held_keys, key)))
+
+
+def release_held(state: State) -> State:
+    """Apply the held keys in order, as far as their measurements are done."""
+    while state.held_keys and not _must_wait(state, key := state.held_keys[0]):
+        state = _apply(state._replace(held_keys=state.held_keys[1:]), key)
+    return state
+
+
+def _must_wait(state: State, key: str) -> bool:
+    tuning = state.tuning
+    needs = Auto.ALL if tuning.from_frame else _BINDINGS[key].needs
+    if key == SAVE_KEY and any(each.due & Auto.FILTER for each in state.tunings):
+        return True
+    return bool(state.requests or state.seeking_focus or tuning.due & needs)
+
+
+def _apply(state: State, key: str) -> State:
+    action = _BINDINGS[key].action
+    return action(state._replace(message="", dismissed=True)) if action else state

@@ -8,6 +8,7 @@ CONTRAST_DRAG = 200  # the distance that doubles the contrast, at scale 1
 
 
 def press(state: State, right: bool) -> State:
+    """Start a drag."""
     if state.cursor is None or state.cursor[1] >= camera.bar_top(state):
         return state
     (x, y), state = state.cursor, state._replace(message="")
@@ -16,22 +17,26 @@ def press(state: State, right: bool) -> State:
     if right:
         return state._replace(dragging=Drag.CONTRAST)
     near = abs(x - state.divider * state.window[0]) <= GRIP * state.scale
-    return state._replace(dragging=Drag.DIVIDER if state.view == "split" and near else Drag.IMAGE)
+    return state._replace(dragging=Drag.DIVIDER if state.layers.divided and near else Drag.IMAGE)
 
 
 def release(state: State) -> State:
+    """End a drag."""
     return state._replace(dragging=None)
 
 
 def leave(state: State) -> State:
+    """Forget the cursor, unless it is dragging."""
     return state if state.dragging else state._replace(cursor=None)
 
 
 def wheel(state: State, notches: float) -> State:
+    """Zoom at the cursor."""
     return camera.zoom_to(state, camera.placement(state).zoom * ZOOM_PER_NOTCH**notches)
 
 
 def move(state: State, x: float, y: float) -> State:
+    """Move the cursor, and whatever it drags."""
     across, down = (x - state.cursor[0], y - state.cursor[1]) if state.cursor else (0.0, 0.0)
     state, share = state._replace(cursor=(x, y)), x / max(1, state.window[0])
     if state.dragging == Drag.IMAGE:
@@ -40,7 +45,7 @@ def move(state: State, x: float, y: float) -> State:
         return state._replace(divider=min(max(share, 0.01), 0.99))
     if state.dragging == Drag.TIMELINE:
         return seek(state, depth=int(share * state.depths))
-    if state.dragging == Drag.CONTRAST and state.view not in ("edges", "mask"):
+    if state.dragging == Drag.CONTRAST and state.layers.image and state.tuning.ready:
         low, high = state.tuning.contrast
         distance = CONTRAST_DRAG * state.scale
         half = (high - low) / 2 * 2 ** (-across / distance)

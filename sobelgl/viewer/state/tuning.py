@@ -1,97 +1,123 @@
-"""The numbers that suit one channel's data, each either the user's or automatic."""
+"""The numbers that suit one channel's data. Each is either the user's or automatic."""
 
-from enum import Flag, auto
+from dataclasses import replace
 from itertools import count
 from math import floor, log10
 from typing import NamedTuple
 
+from sobelgl.core.options import Auto, Contrast, Options, low_and_high
 from sobelgl.core.settings import FLOAT32_MAX, MAX_SMOOTH, WHITE
-from sobelgl.jobs.request import Contrast, Request
-from sobelgl.jobs.strength import rounded
+from sobelgl.jobs.choosing.strength import rounded
 
 NOTCHES_PER_DOUBLING = 4
 SIGMAS = 0.0, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 11.0, float(MAX_SMOOTH)
 LEAST_THRESHOLD = 1 / 16  # of the edge value that is white; the step below it is 0
 
 
-class Auto(Flag):
-    NOTHING = 0
-    STRENGTH = auto()
-    CONTRAST = auto()
-    SMOOTH = auto()
-    THRESHOLD = auto()
-
-
 class Tuning(NamedTuple):
+    """One channel's strength, smoothing, threshold and contrast."""
+
     # Strength is counted in notches from a base, so that up and down return to it exactly.
     base: float = 1.0
     notches: int = 0
     smooth: float = 0.0
     threshold: float = 0.0
+    low: float = 0.0  # the lower threshold, for outlines
     contrast: Contrast = (0.0, 1.0)
 
     automatic: Auto = Auto.NOTHING
-    due: Auto = Auto.NOTHING  # those of the automatic ones that are yet to be measured
-    from_frame: bool = False  # and not from the whole stack
-    ready: bool = False  # to be drawn with: it has been through its first measurement
+    due: Auto = Auto.NOTHING  # the automatic values that are still to be measured
+    implied: Auto = Auto.NOTHING  # those that are automatic only because outlines are shown
+    from_frame: bool = False  # measure the current frame, not the whole stack
+    ready: bool = False  # whether its first measurement is done, so that it can be drawn with
 
     @classmethod
-    def given(cls, request: Request) -> "Tuning":
-        tuning = cls().automated(~Auto.NOTHING)
-        if request.strength is not None and request.strength != "auto":
-            tuning = tuning.with_strength(request.strength)
-        if request.smooth != "auto":
-            tuning = tuning.with_smooth(request.smooth)
-        if request.threshold != "auto":
-            tuning = tuning.with_threshold(request.threshold or 0.0)
-        return tuning.with_contrast(request.contrast) if request.contrast else tuning
+    def given(cls, options: Options) -> "Tuning":
+        """Return the tuning that the options ask for. Values for each channel are set later."""
+        if options.kind.is_image:  # the edges are one key away
+            options = replace(options, view="edges")
+        tuning = cls().automated(Auto.STRENGTH | Auto.CONTRAST | options.automatic)
+        if options.strength is not None and options.strength != "auto":
+            tuning = tuning.with_strength(options.strength)
+        if isinstance(options.smooth, float):
+            tuning = tuning.with_smooth(options.smooth)
+        if isinstance(options.threshold, float | tuple):
+            tuning = tuning.with_thresholds(*low_and_high(options.threshold))
+        return tuning.with_contrast(options.contrast) if options.contrast else tuning
 
     @property
     def strength(self) -> float:
+        """The strength, rounded so that it can be printed and passed back."""
         return rounded(self.base * 2 ** (self.notches / NOTCHES_PER_DOUBLING))
 
     def automated(self, which: Auto) -> "Tuning":
-        return self._replace(automatic=self.automatic | which).outdated(which | Auto.STRENGTH)
+        """Make those values automatic, and measure them and the strength again."""
+        changed = self._replace(automatic=self.automatic | which, implied=self.implied & ~which)
+        return changed.outdated(which | Auto.STRENGTH)
+
+    def with_outlines(self) -> "Tuning":
+        """Make a smoothing or threshold that is not in use automatic, as outlines need both."""
+        unused = Auto.NOTHING if self.smooth else Auto.SMOOTH
+        unused = (unused if self.threshold else unused | Auto.THRESHOLD) & ~self.automatic
+        return self.automated(unused).outdated(Auto.FILTER)._replace(implied=unused)
+
+    def without_outlines(self) -> "Tuning":
+        """Undo `with_outlines`, but keep what the user has set since."""
+        changed = self.with_smooth(0.0) if Auto.SMOOTH in self.implied & self.automatic else self
+        if Auto.THRESHOLD in self.implied & self.automatic:
+            changed = changed.with_threshold(0.0)
+        return changed._replace(implied=Auto.NOTHING).outdated(Auto.FILTER | Auto.STRENGTH)
 
     def outdated(self, which: Auto) -> "Tuning":
-        """With those measured again, as far as they are automatic."""
+        """Measure those values again, if they are automatic."""
         return self._replace(due=self.due | (self.automatic & which))
 
-    def _by_hand(self, which: Auto) -> "Tuning":
+    def _manual(self, which: Auto) -> "Tuning":
         return self._replace(automatic=self.automatic & ~which, due=self.due & ~which)
 
     def with_strength(self, strength: float) -> "Tuning":
-        return self._by_hand(Auto.STRENGTH)._replace(base=strength, notches=0)
+        """Set the strength."""
+        return self._manual(Auto.STRENGTH)._replace(base=strength, notches=0)
 
     def with_contrast(self, contrast: Contrast) -> "Tuning":
-        return self._by_hand(Auto.CONTRAST)._replace(contrast=contrast)
+        """Set the contrast."""
+        return self._manual(Auto.CONTRAST)._replace(contrast=contrast)
 
     def with_smooth(self, sigma: float) -> "Tuning":
-        changed = self._by_hand(Auto.SMOOTH)._replace(smooth=sigma)
-        return changed.outdated(Auto.STRENGTH | Auto.THRESHOLD)
+        """Set the smoothing, and measure the values that depend on it again."""
+        changed = self._manual(Auto.SMOOTH)._replace(smooth=sigma)
+        return changed if sigma == self.smooth else changed.outdated(Auto.STRENGTH | Auto.THRESHOLD)
 
     def with_threshold(self, threshold: float) -> "Tuning":
-        return self._by_hand(Auto.THRESHOLD)._replace(threshold=threshold)
+        """Set the threshold. The lower one keeps its proportion to it."""
+        share = self.low / self.threshold if self.threshold else 0.5
+        return self.with_thresholds(min(float(f"{share * threshold:.3g}"), threshold), threshold)
+
+    def with_thresholds(self, low: float, high: float) -> "Tuning":
+        """Set both thresholds."""
+        return self._manual(Auto.THRESHOLD)._replace(threshold=high, low=low)
 
     def stronger(self, notches: int) -> "Tuning":
+        """Step the strength up or down."""
         if not self.base:
             return self.with_strength(1.0) if notches > 0 else self
-        changed = self._by_hand(Auto.STRENGTH)._replace(notches=self.notches + notches)
+        changed = self._manual(Auto.STRENGTH)._replace(notches=self.notches + notches)
         return changed if 1e-37 < changed.strength < FLOAT32_MAX / 2 else self
 
     def next_smooth(self, by: int) -> float:
+        """Return the next sigma up or down."""
         return next((s for s in SIGMAS[::by] if by * (s - self.smooth) > 0), self.smooth)
 
     def next_threshold(self, by: int) -> float:
-        """Round numbers, ten to a factor of ten."""
+        """Return the next threshold up or down, among round numbers ten to a decade."""
         least = LEAST_THRESHOLD * WHITE / (self.strength or 1)
-        rungs = count(floor(10 * log10(self.threshold or least)) - by, by)
-        steps = (float(f"{10 ** (rung / 10):.2g}") for rung in rungs)
+        powers = count(floor(10 * log10(self.threshold or least)) - by, by)
+        steps = (float(f"{10 ** (power / 10):.2g}") for power in powers)
         found = next(step for step in steps if by * (step - (self.threshold or least)) > 0)
         return 0.0 if by < 0 and found < least else min(found, FLOAT32_MAX)
 
     def for_next_file(self, given: "Tuning") -> "Tuning":
-        """Smoothing carries over. The others do if the command gave them."""
+        """Keep the smoothing and what the command gave, and measure the rest again."""
         automatic = self.automatic | (given.automatic & (Auto.STRENGTH | Auto.CONTRAST))
         if self.threshold and (Auto.THRESHOLD in given.automatic or not given.threshold):
             automatic |= Auto.THRESHOLD

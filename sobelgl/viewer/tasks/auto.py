@@ -1,4 +1,4 @@
-"""Measures whatever is automatic: smoothing, threshold, strength and contrast."""
+"""Measures the window's automatic values in the background, and follows a live feed's levels."""
 
 import threading
 import time
@@ -11,18 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sobelgl.core.channels import Channels, sampled_frames
+from sobelgl.core.options import Auto
 from sobelgl.core.settings import Region, Settings
 from sobelgl.files.source import FileError
-from sobelgl.jobs.colours import contrast_of, sampled_values
-from sobelgl.jobs.measuring import evenly_spaced
-from sobelgl.jobs.noise import is_noisy, resolve
-from sobelgl.jobs.strength import PERCENTILE, SAMPLED_FRAMES, auto_strength
+from sobelgl.jobs.choosing import resolve
+from sobelgl.jobs.choosing.filter import is_noisy
+from sobelgl.jobs.choosing.strength import PERCENTILE, contrast_of
 from sobelgl.viewer.feeds import Stack
 from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.state import State, tuned
 from sobelgl.viewer.state.axes import Position
-from sobelgl.viewer.state.keys import NOISE_KEY
-from sobelgl.viewer.state.tuning import Auto, Tuning
+from sobelgl.viewer.state.keys import NOISE_KEY, SAVE_KEY
+from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.workers import Workers
 
 NOISY = f"These edges are mostly noise. Press {NOISE_KEY} to smooth it away."
@@ -33,23 +34,25 @@ KEPT_PIXELS = 1 << 26  # frames up to this total are read once, and not once for
 
 
 class Levels(NamedTuple):
-    """A cheap summary of a frame, from thumbnails that every pixel has a part in."""
+    """A cheap summary of a frame, from thumbnails that every pixel contributes to."""
 
     edges: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, picture: Picture, measure: str) -> "Levels":
+    def of(cls, picture: Picture) -> "Levels":
+        """Measure a frame."""
         frame = picture.samples
         whole = Region.whole(frame.shape, -(-max(frame.shape) // THUMBNAIL))
-        edges = np.abs(frame.fetch(Settings(measure=measure), whole))
+        edges = np.abs(frame.fetch(Settings(), whole))
         edges = edges[(edges > 0) & (edges < np.inf)]
         image = picture.value(frame.fetch(Settings(view="image"), whole).astype(float))
         top = float(np.percentile(edges, PERCENTILE)) if edges.size else 0.0
         return cls(top, *contrast_of([image[np.isfinite(image)]]))
 
     def far_from(self, old: "Levels") -> bool:
+        """Return whether the levels have moved enough to measure the automatic values again."""
         # A thumbnail averages noise away, so the edges say how far its range may wander.
         span = max(min(self.high - self.low, old.high - old.low), self.edges / 8)
         moved = max(abs(self.low - old.low), abs(self.high - old.high)) > (DRIFT - 1) * span
@@ -57,21 +60,24 @@ class Levels(NamedTuple):
 
 
 class Question(NamedTuple):
-    """All that a measurement depends on. Once any of it has changed, the answer is of no use."""
+    """What a measurement depends on. If any of it changes, the answer is discarded."""
 
-    files: Stack | None  # a live stack is overtaken all the time, and the answer holds for the next
+    files: Stack | None  # None for a live feed, whose next array can use the same answer
     channel: int
     settings: Settings
     from_frame: bool
 
     @classmethod
     def of(cls, state: State, stack: Stack) -> "Question":
-        settings = state.edges._replace(strength=1.0, kernel="tuned")
+        """Return what a measurement started now would depend on."""
+        settings = state.settings._replace(view="edges", strength=1.0, kernel="tuned")
         files = None if stack.live else stack
         return cls(files, state.position.channel, settings, state.tuning.from_frame)
 
 
 class Answer(NamedTuple):
+    """What a measurement found."""
+
     tuning: Tuning
     measured: Auto = Auto.NOTHING
     levels: Levels | None = None  # of a live feed
@@ -79,6 +85,8 @@ class Answer(NamedTuple):
 
 
 class Tuner:
+    """Runs one measurement at a time on the workers."""
+
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._job: Future[Answer] | None = None
@@ -87,12 +95,22 @@ class Tuner:
         self._levels: dict[int, Levels] = {}  # of each channel, when it was last measured
         self._watched: tuple[Stack, int] | None = None  # and which channel of it
         self._watch_due = 0.0
-        self._said_noisy = self._noise_due = False
+        self._warned_of_noise = self._noise_due = False
 
     def close(self) -> None:
+        """Stop the measurement in progress."""
         self._stop.set()
 
     def update(self, state: State, stack: Stack) -> State:
+        """Apply a finished measurement, and start the next one that is due."""
+        shown = state.position
+        # A save needs the smoothing and threshold of the other channels too.
+        waiting = [n for n, tuning in enumerate(state.tunings) if tuning.due & Auto.FILTER]
+        if state.held_keys[:1] == (SAVE_KEY,) and waiting and not state.tuning.due:
+            state = state._replace(position=shown._replace(channel=waiting[0]))
+        return self._update(state, stack)._replace(position=shown)
+
+    def _update(self, state: State, stack: Stack) -> State:
         if self._job:
             if Question.of(state, stack) != self._question:
                 self._stop.set()
@@ -103,10 +121,12 @@ class Tuner:
             if self._stop.is_set():
                 self._watched = None
             else:
-                state = self._apply(state, job.result())
+                self._workers.wake()  # for held keys, and any other channel
+                return self._apply(state, job.result())
         watched: tuple[Stack, int] | None = stack, state.position.channel
         if state.tuning.due or not state.tuning.ready:
-            work, self._noise_due = partial(self._measure, state, stack), not self._said_noisy
+            work = partial(self._measure, state, stack)
+            self._noise_due = not self._warned_of_noise
         elif self._noise_due:  # afterwards, so that the picture does not wait for it
             work, self._noise_due = partial(self._judge_noise, state, stack), False
             watched = self._watched  # this says nothing of a newer array's levels
@@ -120,7 +140,7 @@ class Tuner:
         return state
 
     def _apply(self, state: State, answer: Answer) -> State:
-        """What the user has set meanwhile is the later word."""
+        """Take the measured values, but keep those that the user set during the measurement."""
         tuning, found, taken = state.tuning, answer.tuning, answer.measured & state.tuning.automatic
         if Auto.STRENGTH in taken:
             tuning = tuning._replace(base=found.base, notches=0)
@@ -129,61 +149,58 @@ class Tuner:
         if Auto.SMOOTH in taken:
             tuning = tuning._replace(smooth=found.smooth)
         if Auto.THRESHOLD in taken:
-            tuning = tuning._replace(threshold=found.threshold)
+            tuning = tuning._replace(threshold=found.threshold, low=found.low)
         if answer.levels:
             self._levels[state.position.channel] = answer.levels
-        if answer.noisy and not state.message and state.view != "image":
-            self._said_noisy, state = True, state._replace(message=NOISY)
+        if answer.noisy and not (state.message or state.dismissed) and state.layers.edges:
+            self._warned_of_noise, state = True, state._replace(message=NOISY)
         due = tuning.due if tuning.due & ~taken else Auto.NOTHING
         return tuned(state, tuning._replace(due=due, ready=True))
 
     def _watch(self, state: State, stack: Stack) -> Answer:
         old = self._levels.get(state.position.channel)
-        if old and not Levels.of(stack.read(_steady(state)), state.measure).far_from(old):
+        if old and not Levels.of(stack.read(_steady(state))).far_from(old):
             return Answer(state.tuning)
-        return self._measure(tuned(state, state.tuning.outdated(~Auto.NOTHING)), stack)
+        return self._measure(tuned(state, state.tuning.outdated(Auto.ALL)), stack)
 
     def _judge_noise(self, state: State, stack: Stack) -> Answer:
-        plain = not (state.edges.smooth or state.edges.threshold)
+        settings = state.settings._replace(view="edges")
+        plain = not (settings.smooth or settings.threshold or settings.in_stages())
         pictures = self._read(stack, [state.position] if plain else [])
-        return Answer(state.tuning, noisy=any(is_noisy(p.samples, state.edges) for p in pictures))
+        return Answer(state.tuning, noisy=any(is_noisy(p.samples, settings) for p in pictures))
 
     def _measure(self, state: State, stack: Stack) -> Answer:
-        tuning, due, settings = state.tuning, state.tuning.due, state.edges
-        positions = _sampled(state)
+        tuning, due = state.tuning, state.tuning.due
+        settings, positions = state.settings._replace(view="edges"), _sampled(state)
         pixels = len(positions) * prod(stack.size)
         kept = list(self._read(stack, positions)) if pixels <= KEPT_PIXELS and due else None
 
-        def pictures() -> Iterator[Picture]:
-            return iter(kept) if kept is not None else self._read(stack, positions)
+        def pictures(halo: int) -> Iterator[Picture]:
+            return self._read(stack, positions, halo) if kept is None or halo else iter(kept)
 
-        if due & (Auto.SMOOTH | Auto.THRESHOLD):
-            settings = resolve(
-                (picture.samples for picture in pictures()), settings,
-                smooth=Auto.SMOOTH in due, threshold=Auto.THRESHOLD in due,
-            )  # fmt: skip
-            tuning = tuning._replace(smooth=settings.smooth, threshold=settings.threshold)
-        if Auto.STRENGTH in due:
-            strength = auto_strength(((p.samples, settings) for p in pictures()), pixels)
-            tuning = tuning._replace(base=strength or 1.0)
-        if Auto.CONTRAST in due:
-            values = (sampled_values(picture.samples, picture) for picture in pictures())
-            tuning = tuning._replace(contrast=contrast_of(values))
+        settings, contrast = resolve(settings, due, pictures, pixels)
+        tuning = tuning._replace(
+            base=settings.strength,
+            smooth=settings.smooth,
+            threshold=settings.threshold,
+            low=settings.low or settings.threshold / 2,
+            contrast=contrast or tuning.contrast,
+        )
         answer = Answer(tuning, due)
         if stack.live:
-            answer = answer._replace(levels=Levels.of(stack.read(_steady(state)), state.measure))
+            answer = answer._replace(levels=Levels.of(stack.read(_steady(state))))
         return answer
 
-    def _read(self, stack: Stack, positions: list[Position]) -> Iterator[Picture]:
+    def _read(self, stack: Stack, positions: list[Position], halo: int = 0) -> Iterator[Picture]:
         for position in positions:
             if self._stop.is_set():
                 return
             with suppress(FileError):  # which is reported when that frame's turn comes
-                yield stack.read(position)
+                yield stack.read(position, halo)
 
 
 def _steady(state: State) -> Position:
-    """A frame that stays the same while the user moves through the stack."""
+    """Return a frame that stays the same while the user moves through the stack."""
     extent = state.axes.extent
     return state.position._replace(depth=extent.depth // 2, time=extent.time // 2)
 
@@ -191,6 +208,6 @@ def _steady(state: State) -> Position:
 def _sampled(state: State) -> list[Position]:
     if state.tuning.from_frame:
         return [state.position]
-    depths, channel = state.depths, state.position.channel
-    numbers = evenly_spaced(depths * state.axes.extent.time, SAMPLED_FRAMES)
-    return [Position(number % depths, number // depths, channel) for number in numbers]
+    channels = Channels.of(state.axes.letters, state.axes.lengths)
+    ((_, numbers),) = sampled_frames([channels], state.position.channel)
+    return list(map(state.axes.position, numbers))

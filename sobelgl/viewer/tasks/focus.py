@@ -11,7 +11,7 @@ import numpy as np
 from sobelgl.core.threads import CORES, in_order
 from sobelgl.files.source import FileError
 from sobelgl.files.stream import frames_at_once
-from sobelgl.jobs.measuring import focus
+from sobelgl.jobs.sharpness import focus
 from sobelgl.viewer.feeds import Stack
 from sobelgl.viewer.state import Drag, State, seek
 from sobelgl.viewer.state.axes import Position
@@ -19,6 +19,8 @@ from sobelgl.viewer.workers import Workers
 
 
 class Focus:
+    """Measures each slice's focus in the background."""
+
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._stack: Stack | None = None
@@ -28,14 +30,16 @@ class Focus:
         self._stop = threading.Event()
 
     def close(self) -> None:
+        """Stop measuring."""
         self._stop.set()
 
     @property
     def curve(self) -> tuple[float, ...]:
+        """The focus of each slice, as far as it is known."""
         return tuple(self._curve)
 
     def update(self, state: State, stack: Stack, shown: bool) -> State:
-        """It gives way to the first frame, to playing and scrubbing, and to a running program."""
+        """Measure while nothing else is going on, and go to the best slice if that was asked."""
         if state.depths == 1:
             self._stop.set()
             return state

@@ -8,6 +8,8 @@ FRAME_PERIOD = 1 / 60  # or the screen's, if that is longer
 
 
 class Playback:
+    """Advances through the frames at a steady rate."""
+
     def __init__(self) -> None:
         self._due = 0.0
 
@@ -17,7 +19,7 @@ class Playback:
         return max(0.0, self._due - time.monotonic())
 
     def update(self, state: State, arrived: bool) -> State:
-        """No frame is skipped: the next is asked for once this one has `arrived`."""
+        """Ask for the next frame once it is due and this one has `arrived`, so none is skipped."""
         if not (state.playing and arrived) or self.wait:
             return state
         self._due = max(self._due + FRAME_PERIOD, time.monotonic())

@@ -13,14 +13,14 @@ from sobelgl.engines import Engine
 from sobelgl.files.finding import numbered
 from sobelgl.files.source import Source
 from sobelgl.jobs.recipe import Recipe
-from sobelgl.jobs.saving import save_data, save_picture
+from sobelgl.jobs.writing.saving import save_data, save_picture
 from sobelgl.viewer.feeds import Stack
 from sobelgl.viewer.state import Command, State, camera
 from sobelgl.viewer.workers import Workers
 
 
 class Saver:
-    """`report` is given the command that would make each pair of files."""
+    """Saves on a worker. `report` is given the command that would make each pair of files."""
 
     def __init__(
         self, engine: Engine, workers: Workers, dtype: str, report: Callable[[str], object]
@@ -30,10 +30,11 @@ class Saver:
         self._abandoned = threading.Event()
 
     def abandon(self) -> None:
-        """Otherwise, closing the window waits for a save."""
+        """Stop a save in progress. Otherwise, closing the window waits for it."""
         self._abandoned.set()
 
     def update(self, state: State, stack: Stack) -> State:
+        """Start a save if one was requested, and report one that has finished."""
         if self._job and self._job.done():
             state, self._job = state._replace(message=self._job.result()), None
         if Command.SAVE not in state.requests:
@@ -44,8 +45,12 @@ class Saver:
     def _save(self, state: State, stack: Stack) -> str:
         source = stack.source(state.position)
         number = state.axes.number(state.position) if source.frames > 1 else 0
-        seen = state.edges._replace(view=state.view)
-        data = seen._replace(view="mask" if state.view == "mask" else "edges", dtype=self._dtype)
+        seen, view = state.settings, "mask" if state.layers.mask else "edges"
+        # Each channel has its own smoothing and threshold, and all have the strength on screen.
+        data = [
+            state.settings_of(tuning)._replace(view=view, dtype=self._dtype, strength=seen.strength)
+            for tuning in state.tunings
+        ]
         recipe = Recipe(seen, state.colours, state.tuning.contrast, camera.image_divider(state))
         try:
             tif, png = _free_names(source)

@@ -7,8 +7,9 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
+from dicom_files import CORONAL, dataset, item, save, save_slice
 from frames import edges, noise, step
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 from samples import frames_of, only, same
 
@@ -19,23 +20,6 @@ from sobelgl.viewer.feeds.file_stack import FileStack
 from sobelgl.viewer.state.axes import Position
 
 STACK = noise((5, 24, 30), "int16") >> 4
-
-
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
-
-
-def dataset(pixels, syntax=uid.ExplicitVRLittleEndian, colour="MONOCHROME2", bits=None, **more):
-    made = item(SOPClassUID=uid.CTImageStorage, Modality="CT", PatientName="Secret^Patient", **more)
-    made.set_pixel_data(pixels, colour, bits or 8 * pixels.itemsize)
-    made.file_meta.TransferSyntaxUID = syntax
-    return made
-
-
-def save(made, path):
-    made.save_as(path, enforce_file_format=True)
 
 
 @pytest.fixture
@@ -121,7 +105,7 @@ def test_each_series_is_a_stack_by_position(command, result, tmp_path):
                 SeriesInstanceUID=series,
                 InstanceNumber=name,
                 ImageOrientationPatient=[0, 1, 0, 0, 0, -1],  # sagittal: the normal is -x
-                ImagePositionPatient=[-2.5 * index, 0, name],
+                ImagePositionPatient=[-2.5 * index, 0, 7],
                 PixelSpacing=[0.5, 0.25],
                 RescaleSlope=2 if index == 1 else 1,
             )
@@ -163,15 +147,6 @@ def test_the_window_reads_out_hounsfield_units(tmp_path):
     assert dict(picture.readout(2, 0, shown)) == {
         "x": "2", "y": "0", "value": "1000 HU", "gx": "8000", "gy": "0", "result": "16000",
     }  # fmt: skip
-
-
-AXIAL, CORONAL = [1, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0, -1]
-
-
-def save_slice(path, pixels, z, **more):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    usual = {"SeriesInstanceUID": "1.2", "ImageOrientationPatient": AXIAL, "PixelSpacing": [1, 1]}
-    save(dataset(pixels, **{**usual, "ImagePositionPatient": [0, 0, z], **more}), path)
 
 
 def save_series(folder, depths, **more):
@@ -357,3 +332,40 @@ def test_b_values_order_repeats_that_are_otherwise_alike(tmp_path):
     for n, b_value in enumerate((1000, 0)):
         save_slice(tmp_path / str(n), STACK[n], 0, DiffusionBValue=b_value, InstanceNumber=1)
     same(frames_of(only(tmp_path)), STACK[[1, 0]])
+
+
+def test_a_modality_table_of_8_bits_is_not_widened_and_an_empty_one_is_ignored(tmp_path):
+    frame, table, empty = np.array([[0, 1, 2]], "u1"), item(), item()
+    table.add_new("LUTDescriptor", "US", [3, 0, 8])
+    table.add_new("LUTData", "US", [10, 40, 90])
+    for name in ("LUTDescriptor", "LUTData"):
+        empty.add_new(name, "US", None)
+    save(dataset(frame, ModalityLUTSequence=[table]), tmp_path / "a")
+    save(dataset(frame.astype("u2"), ModalityLUTSequence=[empty], RescaleSlope=2), tmp_path / "b")
+    assert frames_of(only(tmp_path / "a")).tolist() == [[10, 40, 90]]
+    assert frames_of(only(tmp_path / "b")).tolist() == [[0, 2, 4]]
+
+
+@pytest.mark.parametrize(("prefix", "dtype"), [("Float", "f4"), ("DoubleFloat", "f8")])
+def test_the_padding_of_floats_is_missing(tmp_path, prefix, dtype):
+    made, frame = dataset(STACK[0, :1, :4]), np.array([[-9.5, -7, -5, 3]], dtype)
+    del made.PixelData, made.BitsStored, made.HighBit, made.PixelRepresentation
+    limits = {f"{prefix}PixelPaddingValue": -9.5, f"{prefix}PixelPaddingRangeLimit": -7.0}
+    made.update(
+        {"BitsAllocated": 8 * frame.itemsize, f"{prefix}PixelData": frame.tobytes(), **limits}
+    )
+    save(made, tmp_path / "a")
+    same(frames_of(only(tmp_path)), np.array([[np.nan, np.nan, -5, 3]]))
+
+
+@pytest.mark.parametrize(("lean", "spacing"), [(0, 2), (0.7, None), (None, None)])
+def test_tilted_slices_and_files_with_no_position_have_no_spacing(tmp_path, lean, spacing):
+    for z, frame in enumerate(STACK):
+        place = {} if lean is None else {"ImagePositionPatient": [0, round(lean * z, 2), 2 * z]}
+        tags = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [1, 1], **place}
+        made = dataset(
+            frame, SeriesInstanceUID="1.2", InstanceNumber=z, SpacingBetweenSlices=2, **tags
+        )
+        save(made, tmp_path / f"{z}.dcm")
+    source = only(tmp_path)
+    assert (source.geometry.spacing, "tilted" in source.note) == (spacing, bool(lean))

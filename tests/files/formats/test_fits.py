@@ -63,3 +63,9 @@ def test_an_extension_with_a_damaged_opening_is_not_lost(tmp_path):
     fits.HDUList([fits.PrimaryHDU(DEEP), fits.ImageHDU(DEEP)]).writeto(path := tmp_path / "a.fits")
     path.write_bytes(path.read_bytes().replace(b"XTENSION", b"XTENSIOM"))
     assert_refused_or(np.concatenate([DEEP, DEEP]), path)
+
+
+@pytest.mark.parametrize(("order", "bottom_up"), [("TOP-DOWN", False), ("BOTTOM-UP", True)])
+def test_the_order_of_rows_is_as_the_header_says(tmp_path, order, bottom_up):
+    fits.writeto(tmp_path / "a.fits", DEEP, fits.Header({"ROWORDER": order}))
+    assert only(tmp_path).bottom_up == bottom_up

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import tifffile
 from frames import edges, step
-from samples import BYTES, DEEP, STACK, luma, same, tiff
+from samples import BYTES, DEEP, STACK, assert_refused_or, frames_of, luma, only, same, tiff
 
 from sobelgl.core.errors import InputError
 from sobelgl.files.finding import discover
-from sobelgl.files.formats import geo
+from sobelgl.files.formats import BY_NAME, geo
 from sobelgl.files.write import Target, encode_bands, write
 
 rasterio = pytest.importorskip("rasterio")
@@ -174,7 +174,9 @@ def test_georeferencing_reaches_the_result(command, place, profile, pixel_is):
 def test_a_georeferenced_result_keeps_its_record():
     raster(DEEP).close()
     (source,), _ = discover([Path("a.tif")])
-    target = Target(Path("b.tif"), "tif", DEEP.shape, "uint8", "", source.geometry, "sobelgl 1")
+    target = Target(
+        Path("b.tif"), BY_NAME["tif"], DEEP.shape, "uint8", "", source.geometry, "sobelgl 1"
+    )
     write(target, encode_bands(target, iter([BYTES])), False)
     (result,), _ = discover([target.path])
     assert (result.record, result.geometry) == (target.record, source.geometry)
@@ -297,3 +299,56 @@ def test_bands_are_channels_in_the_table(command):
     raster(STACK).close()
     head, *rows = command("a.tif", "--sharpness", "--select", "c=2-3")[1].splitlines()
     assert [line.split(",")[-1] for line in (head, *rows)] == ["c", "2", "3"]
+
+
+@pytest.mark.parametrize("where", ["pixels", "mask", "sidecar"])
+def test_deflate_is_checked_to_its_end(where):
+    y, x = np.mgrid[:40, :40]
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=where != "sidecar"),
+        raster((20 * x + y).astype("u2"), compress="deflate", tiled=True) as file,
+    ):
+        file.write_mask((x * y) % 7 > 0)
+    whole, path = frames_of(only("a.tif")), Path("a.tif.msk" if where == "sidecar" else "a.tif")
+    with tifffile.TiffFile(path) as file:
+        page = file.pages[int(where == "mask")]
+        start, size, content = page.dataoffsets[0], page.databytecounts[0], path.read_bytes()
+    for place in range(start + 2, start + size, max(1, size // 25)):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 16]) + content[place + 1 :])
+        assert_refused_or(whole, Path("a.tif"))
+
+
+@pytest.mark.parametrize("name", ["a.tif.msk", "a.tif.ovr", "a.aux", "a.tif.aux.xml", "a.tfw"])
+def test_a_sidecar_must_be_a_file(command, name):
+    raster(BYTES).close()
+    Path(name).mkdir()
+    status, _, stderr = command("a.tif", "-o", "out.npy")
+    assert (status, name in stderr) == (2, True)
+
+
+@pytest.mark.parametrize("system", ["+proj=eqearth", "+proj=ob_tran +o_proj=longlat +o_lat_p=39"])
+def test_a_system_that_the_tags_cannot_hold_is_kept_beside_the_result(command, system):
+    raster(BYTES, place={**PLACE, "crs": f"{system} +datum=WGS84"}).close()
+    assert command("a.tif", "-o", "out.tif")[0] == 0
+    with rasterio.open("a.tif") as source, rasterio.open("out.tif") as result:
+        assert (result.crs, result.transform) == (source.crs, source.transform)
+    # It would give the next result of that name the wrong system.
+    raster(BYTES, "b.tif").close()
+    status, _, stderr = command("b.tif", "-o", "out.tif", "--overwrite")
+    assert (status, "out.tif.aux.xml" in stderr) == (2, True)
+    assert command("b.tif", "-o", "plain.tif")[0] == 0
+    assert not Path("plain.tif.aux.xml").exists()
+
+
+@pytest.mark.parametrize("options", ["--dtype uint16 --smooth 1", "--view mask --threshold 9"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_voids_stay_missing_in_integers(command, monkeypatch, options, count):
+    monkeypatch.setattr("sobelgl.files.write.BAND_PIXELS", 500)
+    bands = STACK[:count] // 64 + 1
+    bands[0, 9, 9] = bands[-1, 30, 20] = 0
+    raster(bands, nodata=0).close()
+    assert command("a.tif", "-o", "out.tif", *options.split())[0] == 0
+    with rasterio.open("out.tif") as result:
+        same(result.read_masks() == 0, np.isnan(edges(np.where(bands, bands, np.nan))))
+    assert tifffile.imread("out.tif").size == bands.size
+    assert command("a.tif", "--reference", "out.tif", "--backend", "cpu")[0] == 0

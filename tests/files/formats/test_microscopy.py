@@ -2,15 +2,17 @@
 
 import json
 import struct
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from frames import edges, noise
-from samples import BYTES, DEEP, STACK, same, tiff
+from samples import BYTES, DEEP, STACK, frames_of, only, same, tiff
 
 from sobelgl.files.finding import discover
+from sobelgl.files.formats import BY_NAME
 from sobelgl.files.formats.tiff import ome
 from sobelgl.files.geometry import Geometry
 from sobelgl.files.write import Target, encode_bands, write
@@ -77,9 +79,13 @@ NOTHING = 0, 0, 0, 0
         (scale(72, 72, "INCH"), NOTHING),
         (scale(300, 300, "INCH"), NOTHING),
         (scale(37.8, 37.8, "CENTIMETER"), NOTHING),
-        (scale(254, 254, "INCH"), (100, 100, 0, 0)),
+        (scale(254, 254, "INCH"), NOTHING),
+        (scale(146.12, 146.12, "INCH"), NOTHING),
+        (scale(26, 20, "INCH"), NOTHING),
+        (scale(2400, 2400, "INCH"), NOTHING),
         (scale(50800, 50800, "INCH"), (0.5, 0.5, 0, 0)),
-        (scale(200, 100, "CENTIMETER"), (50, 100, 0, 0)),
+        (scale(200, 100, "CENTIMETER"), NOTHING),
+        (scale(2000, 1000, "CENTIMETER"), (5, 10, 0, 0)),
         (sized(5, "Å", 2, "ms"), (5e-4, 5e-4, 5e-4, 2e-3)),
         (sized(5, "pm", 2, "µs"), (5e-6, 5e-6, 5e-6, 2e-6)),
         (sized(2, "in", 2, "d"), (50800, 50800, 50800, 172800)),
@@ -111,14 +117,14 @@ def test_calibration_is_right_or_absent(command, tmp_path, options, wanted):
     [
         (Geometry((2, 4), "mm", 3, 0.5), (500, 250, 3000, 0.5)),
         (Geometry((2, 4), "Å", 3), (5e-5, 2.5e-5, 3e-4, 0)),
-        (Geometry((200, 400), "inch", 1), (127, 63.5, 25400, 0)),
+        (Geometry((20000, 40000), "inch", 1), (1.27, 0.635, 25400, 0)),
         (Geometry(None, "um", 3, 7), (0, 0, 3, 7)),
         (Geometry(), NOTHING),
     ],
 )
 def test_results_record_it_for_every_order_of_axes(tmp_path, axes, geometry, wanted):
     stack = noise((*(2,) * len(axes), 5, 6))
-    target = Target(tmp_path / "a.tif", "tif", stack.shape, "uint16", axes, geometry)
+    target = Target(tmp_path / "a.tif", BY_NAME["tif"], stack.shape, "uint16", axes, geometry)
     write(target, encode_bands(target, iter(stack.reshape(-1, 5, 6))), False)
     assert wanted == voxel(target.path)
     with tifffile.TiffFile(target.path) as file:
@@ -323,13 +329,19 @@ def test_micromanager_positions_are_separate_inputs(command, planned):
     assert voxel("out_2.tif") == (0.5, 0.5, 0, 1.5)
 
 
-def test_olympus_sis_gives_the_pixel_size(tmp_path):
+@pytest.mark.parametrize("later", [False, True])
+def test_olympus_sis_gives_the_pixel_size(tmp_path, later):
     scale = struct.pack("<10xhdd84x", -9, 20, 30)  # a power of ten, and two sides
-    content = tiff(tmp_path, DEEP, **vendor(33560, b"SIS0".ljust(68, b"\0") + scale))
+    path, tag = tmp_path / "made.tif", vendor(33560, b"SIS0".ljust(68, b"\0") + scale)
+    with tifffile.TiffWriter(path) as file:
+        file.write(DEEP, metadata=None, **({} if later else tag))
+        if later:
+            file.write(DEEP[::4, ::4], metadata=None, subfiletype=1, **tag)
+    content = path.read_bytes()
     at = content.index(b"SIS0")
     index = struct.pack("<HhhI", 1, 1, 0, at + 68)  # one entry, of type 1
-    (tmp_path / "made.tif").write_bytes(content[: at + 58] + index + content[at + 68 :])
-    assert voxel(tmp_path / "made.tif") == (0.02, 0.03, 0, 0)
+    path.write_bytes(content[: at + 58] + index + content[at + 68 :])
+    assert voxel(path) == (0.02, 0.03, 0, 0)
 
 
 def test_tvips_gives_the_pixel_size(tmp_path):
@@ -337,3 +349,42 @@ def test_tvips_gives_the_pixel_size(tmp_path):
     old["Version"], new["Magic"], new["PixelSizeX"], new["PixelSizeY"] = 2, 0xAAAAAAAA, 20, 30
     tiff(tmp_path, DEEP, **vendor(37706, old.tobytes() + new.tobytes()))
     assert voxel(tmp_path / "made.tif") == (0.02, 0.03, 0, 0)
+
+
+def test_a_single_plane_from_metamorph_has_its_pixel_size(tmp_path):
+    tiff(tmp_path, DEEP, metadata=None, extratags=[(33628, 4, 8, (0,) * 8, True)])
+    with tifffile.TiffFile(path := tmp_path / "made.tif", is_stk=False) as tif:
+        tag = tif.pages.first.tags[33628].offset
+    with path.open("r+b") as file:
+        at = file.seek(0, 2)
+        file.write(struct.pack("<3I4s8I", 1, 4, 3, b"um", 3, 1, 4, at, 5, at, 6, at + 8))
+        file.seek(tag)
+        file.write(struct.pack("<HHII", 33628, 4, 4, at + 16))
+    assert voxel(path) == (0.25, 0.25, 0, 0)
+
+
+@pytest.mark.parametrize(("slices", "axes"), [(1, "C"), (2, "ZC")])
+def test_an_interleaved_composite_has_channels(tmp_path, slices, axes):
+    pixels = noise((slices, 9, 8, 3))
+    tiff(
+        tmp_path, pixels, photometric="rgb", **imagej(f"channels=3 slices={slices} mode=composite")
+    )
+    source = only(tmp_path)
+    assert source.axes == axes
+    same(frames_of(source), np.moveaxis(pixels, -1, 1).squeeze())
+
+
+@pytest.mark.parametrize(
+    ("name", "pointer"),
+    [*product(["{}/other.tif", "../other.tif"], ["metadata", "planes"]), ("other.tif", "metadata")],
+)
+def test_ome_cannot_have_another_file_filtered(command, tmp_path, name, pointer):
+    name = name.format(tmp_path)
+    text = f'<?xml version="1.0"?><OME><BinaryOnly MetadataFile="{name}"/></OME>'
+    if pointer == "planes":
+        text = xml([held_in("other", 'IFD="0"').replace("other.ome.tif", name)], uuid="urn:uuid:a")
+    save("in/a.ome.tif", DEEP, text)
+    for path in ("other.tif", "in/other.tif"):
+        tifffile.imwrite(path, DEEP[::-1])
+    status, _, stderr = command("in/a.ome.tif", "-o", "out.npy")
+    assert (status, "other.tif" in stderr) == (2, True)

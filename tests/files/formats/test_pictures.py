@@ -69,11 +69,11 @@ def test_orientation_is_applied(image, tmp_path, format, orientation):
 
 
 @pytest.mark.parametrize("format", ["jpg", "tif"])
-@pytest.mark.parametrize(("orientation", "wanted"), [(3, (100, 200)), (6, (200, 100))])
+@pytest.mark.parametrize(("orientation", "wanted"), [(3, (5000, 8000)), (6, (8000, 5000))])
 def test_pixel_size_turns_with_the_picture(command, format, orientation, wanted):
     exif = Image.Exif()
     exif[0x112] = orientation
-    Image.fromarray(BYTES).save(f"a.{format}", exif=exif, dpi=(100, 200))
+    Image.fromarray(BYTES).save(f"a.{format}", exif=exif, dpi=(5000, 8000))
     assert command(f"a.{format}", "-o", "out.tif")[0] == 0
     with tifffile.TiffFile("out.tif") as file:
         assert file.pages[0].resolution == wanted
@@ -175,7 +175,9 @@ def test_jpeg_xl_with_alpha_is_one_frame(image):
 
 
 @pytest.mark.parametrize("format", ["png", "jpeg", "bmp"])
-@pytest.mark.parametrize(("dpi", "known"), [(72, False), (96, False), (300, False), (50800, True)])
+@pytest.mark.parametrize(
+    ("dpi", "known"), [(72, False), (96, False), (254, False), (300, False), (50800, True)]
+)
 def test_a_screens_dots_per_inch_are_not_a_pixel_size(tmp_path, format, dpi, known):
     (tmp_path / "a.bmp").write_bytes(saved(BYTES, format=format, dpi=(dpi, dpi)))
     wanted = pytest.approx((dpi, dpi), rel=1e-5) if known else None
@@ -219,3 +221,38 @@ def test_jpeg_2000_that_ends_in_zeros_is_refused(command, tmp_path, form):
     whole = imagecodecs.jpeg2k_encode(DEEP, codecformat=form)
     (tmp_path / "a.jp2").write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
     assert command("a.jp2", "-o", "out.npy") == (2, "", "sobelgl: a.jp2: the file is cut short\n")
+
+
+@pytest.mark.parametrize("kind", ["animated", "palette", "placed"])
+def test_a_png_with_any_damaged_byte_is_refused_or_whole(tmp_path, kind):
+    frames, path = [BYTES // n for n in (16, 32, 64)], tmp_path / "a.png"
+    content = saved(*frames[: 3 if kind == "animated" else 1], format="png")
+    if kind == "palette":
+        Image.fromarray(frames[0]).convert("P").save(path)
+        content = path.read_bytes()
+    if kind == "placed":
+        (tmp_path / "a.pgw").write_text("30\n0\n0\n-30\n500015\n3999985\n")
+    path.write_bytes(content)
+    whole = frames_of(only(path))
+    for place in range(len(content) - 16, 40, -7):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
+        assert_refused_or(whole, path)
+
+
+def test_a_gif_that_starts_out_grey_may_go_on_in_colour(image):
+    grey, colour = (
+        np.resize(np.arange(256, dtype="u1"), (16, 16)),
+        np.full((16, 16, 3), (200, 9, 70), "u1"),
+    )
+    content = saved(grey, colour, grey.T.copy(), format="gif", optimize=False)
+    assert Image.open(BytesIO(content)).mode == "L"
+    same(
+        image(content), np.stack([257 * grey.astype("u2"), luma(colour), 257 * grey.T.astype("u2")])
+    )
+
+
+def test_postscript_is_refused_without_running_ghostscript(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("PIL.EpsImagePlugin.Ghostscript", lambda *_: pytest.fail("it ran"))
+    (tmp_path / "a.png").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n%%EOF\n")
+    status, _, stderr = command("a.png", "-o", "out.npy")
+    assert (status, "not an image" in stderr) == (2, True)

@@ -13,6 +13,7 @@ from PIL import Image
 from samples import BYTES, COLOUR, DEEP, STACK, luma, same, tiff
 
 from sobelgl.files.finding import discover
+from sobelgl.files.formats import BY_NAME
 from sobelgl.files.formats.tiff import pages
 from sobelgl.files.write import Target, encode_bands, write
 
@@ -216,7 +217,7 @@ def test_no_file_is_held_open_between_reads(tmp_path):
 def test_results_hold_their_samples_and_record(tmp_path, dtype, axes):
     stack = STACK.astype(dtype).reshape((2, 2, 37, 45) if axes == "CT" else STACK.shape)
     target = Target(
-        tmp_path / "a.tif", "tif", stack.shape, dtype, axes, record="sobelgl 1 --view x"
+        tmp_path / "a.tif", BY_NAME["tif"], stack.shape, dtype, axes, record="sobelgl 1 --view x"
     )
     write(target, encode_bands(target, iter(stack.reshape(4, 37, 45))), False)
     np.testing.assert_array_equal(tifffile.imread(target.path), stack, strict=True)
@@ -239,13 +240,13 @@ def test_plain_and_microscopy_files_do_not_load_gdal(tmp_path):
     ("dtype", "predictor", "colours"),
     [("u1", True, 3), ("u2", True, 1), ("u2", False, 3), ("i4", True, 1), ("f8", False, 1)],
 )
-def test_small_deflate_strips_need_no_python_each(
+def test_small_deflate_strips_are_decoded_directly(
     monkeypatch, tmp_path, byteorder, dtype, predictor, colours
 ):
     pixels = noise((700, 301 * colours)).astype(dtype).reshape(700, 301, colours)
     options = {"byteorder": byteorder, "predictor": predictor, "rowsperstrip": 3}
     tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze(), compression="zlib", **options)
-    monkeypatch.setattr(pages, "_tifffile", lambda _: None)
+    monkeypatch.setattr(pages, "_tifffile_decoder", lambda _: None)
     with tifffile.TiffFile(tmp_path / "a.tif") as file:
         assert np.array_equal(pages.page_of(file.pages.first).read()[0, 0], pixels)
 
@@ -275,3 +276,21 @@ def test_a_short_fax_strip_is_refused(command, image, compression):
         with tifffile.TiffFile("a.tif", mode="r+") as tif:
             tif.pages[0].tags["StripByteCounts"].overwrite(tif.pages[0].databytecounts[0] * 3 // 4)
         assert command("a.tif", "-o", "short.npy")[0] == 2
+
+
+@pytest.mark.parametrize("layout", [{"rowsperstrip": 8}, {"tile": (16, 16)}], ids=str)
+@pytest.mark.parametrize("dtype", ["uint16", "bool"])
+def test_a_sound_stream_that_is_too_short_is_not_padded(command, tmp_path, layout, dtype):
+    frame = (DEEP > 30000 if dtype == "bool" else DEEP)[:32, :32]
+    tiff(tmp_path, frame, compression="zlib", **layout)
+    with tifffile.TiffFile("made.tif") as file:
+        page = file.pages.first
+        parts = [
+            data for data, _ in file.filehandle.read_segments(page.dataoffsets, page.databytecounts)
+        ]
+    parts[1] = zlib.compress(zlib.decompress(parts[1])[:-2])
+    tifffile.imwrite(
+        "short.tif", iter(parts), shape=frame.shape, dtype=dtype, compression="zlib", **layout
+    )
+    assert command("made.tif", "-o", "a.npy")[0] == 0
+    assert command("short.tif", "-o", "b.npy")[0] == 2

@@ -1,4 +1,4 @@
-"""DICOM: the slices of a series, or the frames of a file, as stacks."""
+"""Reads DICOM, and joins the slices of a series into stacks."""
 
 import filecmp
 import os
@@ -31,6 +31,8 @@ class Plane(NamedTuple):
 
 
 class Examined(NamedTuple):
+    """What one file's header says."""
+
     planes: list[Plane]
     kind: object  # the same for files that may form a stack
     localizer: bool
@@ -38,6 +40,7 @@ class Examined(NamedTuple):
 
 
 def examine(path: Path) -> Examined:
+    """Read one file's header. Raises InputError if it is damaged or holds no image."""
     header, (frames, dtype, decode) = pixels.read(path)
     first, padding, table = FrameTags(header, 0), tags.padding(header), _table(header)
 
@@ -75,16 +78,24 @@ def examine(path: Path) -> Examined:
 def _table(header: Any) -> Callable[[np.ndarray], np.ndarray] | None:
     if value(header, "PhotometricInterpretation") == "PALETTE COLOR":
         return partial(apply_color_lut, ds=header)
-    return partial(apply_modality_lut, ds=header) if value(header, "ModalityLUTSequence") else None
+    if tags.has_modality_table(header):  # whose values must not be widened as 8-bit samples are
+        return lambda samples: apply_modality_lut(samples, header).astype(np.uint16)
+    return None
 
 
 def _planes(header: Any, file: Source) -> list[Plane]:
     def plane(index: int) -> Plane:
-        said, instance = FrameTags(header, index), number(header, "InstanceNumber")
-        place = Place(said.position(), said.directions(), said.moment(), instance, said.b_value())
-        return Plane(file, index, place, *((1, 0) if tabled else said.rescale()))
+        metadata, instance = FrameTags(header, index), number(header, "InstanceNumber")
+        place = Place(
+            metadata.position(),
+            metadata.directions(),
+            metadata.moment(),
+            instance,
+            metadata.b_value(),
+        )
+        return Plane(file, index, place, *((1, 0) if tabled else metadata.rescale()))
 
-    tabled = bool(value(header, "ModalityLUTSequence"))
+    tabled = tags.has_modality_table(header)
     if file.frames == 1 or value(header, "PerFrameFunctionalGroupsSequence"):
         planes = [plane(index) for index in range(file.frames)]
         if len({each.place.position for each in planes}) > 1 or file.frames == 1:
@@ -98,9 +109,11 @@ def _planes(header: Any, file: Source) -> list[Plane]:
     )
     if not offsets and FrameTags(header, 0).group("PlanePosition") is not header:
         return planes  # they really are all in one place
-    positions = np.outer(offsets, series.normal(planes[0].place.directions)).tolist()
+    origin, directions = planes[0].place[:2]
+    steps = np.outer(np.subtract(offsets, offsets[:1]), series.normal(directions))
+    positions, directions = (steps + (origin or 0)).tolist(), directions if origin else ()
     return [
-        each._replace(place=each.place._replace(position=tuple(position)))
+        each._replace(place=each.place._replace(position=tuple(position), directions=directions))
         for each, position in zip(planes, positions or [()] * file.frames, strict=True)
     ]
 
@@ -108,7 +121,10 @@ def _planes(header: Any, file: Source) -> list[Plane]:
 def stacks(
     files: list[Examined], strays: list[Path], failed: list[Path]
 ) -> tuple[list[Source], list[FileError]]:
-    """`strays` are files beside these that are in no format; `failed` could not be read."""
+    """Join examined files into stacks, and return them with the errors of broken series.
+
+    `strays` are files in the same folders that are in no format. `failed` could not be read.
+    """
     kinds, beside = defaultdict(list), defaultdict(list)
     for examined in sorted(files, key=lambda examined: examined.localizer):
         kinds[examined.kind].append(examined)
@@ -145,7 +161,7 @@ def _is_void(path: Path) -> bool:
 
 
 def _without_copies(files: list[Examined]) -> tuple[list[Plane], list[Path]]:
-    """A second copy of a file is not a second time point."""
+    """Return the planes and, apart, the duplicate files, which are not further time points."""
     planes, copies, originals = [], [], dict[object, Path]()
     for examined in files:
         path, seen = examined.planes[0].file.path, len(originals)
@@ -158,7 +174,7 @@ def _without_copies(files: list[Examined]) -> tuple[list[Plane], list[Path]]:
 
 
 def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
-    """The source, and whether files of it seem to be missing."""
+    """Return the source, and whether some of its files seem to be missing."""
     files = tuple(dict.fromkeys([*(plane.file.path for plane in planes), *copies]))
     pixel = 1 / max(planes[0].file.geometry.resolution or (10,))
     layout = series.layout([plane.place for plane in planes], pixel)
@@ -173,11 +189,12 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
             return stored._replace(slope=slope, offset=intercept)
         return stored._replace(intercept=intercept)
 
-    geometry, gap = first.geometry, bool(layout.flaw)
+    geometry, gap = first.geometry, layout.has_gap
     if layout.axes:
         unit = "mm" if layout.spacing else geometry.unit
         geometry = geometry._replace(spacing=layout.spacing, unit=unit)
     elif first.frames == 1:  # with no positions, only their numbers can show a gap
+        geometry = geometry._replace(spacing=None)  # each file may be a whole volume
         gap = len(set(np.diff([plane.place.instance for plane in planes]))) > 1
     sizes = np.array([plane.file.geometry.resolution or (0, 0) for plane in planes])
     if not np.allclose(sizes, sizes[0], rtol=1e-3):
@@ -191,13 +208,15 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
         opener=stateless(read),
         axes=layout.axes or first.axes or "Z",
         geometry=geometry,
+        placement=series.placement([plane.place for plane in planes], layout, geometry),
+        irregular=bool(layout.flaw),
         note=layout.flaw,
     )
     return source, gap and first.frames == 1
 
 
 def _numbered(sources: list[Source]) -> list[Source]:
-    """Each stack is a part, with a result of its own. Without series, files are like pictures."""
+    """Give each stack its own result, unless the files are all separate single pictures."""
     stacks_in = Counter(source.path for source in sources)
     if all(len(set(s.frame_files)) == 1 and stacks_in[s.path] == 1 for s in sources):
         return sources

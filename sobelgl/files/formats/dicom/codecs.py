@@ -22,10 +22,12 @@ DECODER_DEPENDENCIES = dict.fromkeys(SYNTAXES, (NAME,))
 
 
 def is_available(syntax: str) -> bool:
+    """Return whether this plugin decodes a transfer syntax."""
     return syntax in SYNTAXES
 
 
 def decode_frame(encoded: bytes, runner: Any) -> bytes:
+    """Decode one frame, and tell pydicom how its samples are laid out."""
     syntax, colour = runner.transfer_syntax, runner.photometric_interpretation
     if syntax in uid.JPEG2000TransferSyntaxes:
         pixels = imagecodecs.jpeg2k_decode(encoded)

@@ -1,4 +1,4 @@
-"""One DICOM file: its header, and its frames one at a time, without parsing the header again."""
+"""Reads one DICOM file's header, and then its frames without parsing the header again."""
 
 import struct
 from collections.abc import Callable
@@ -26,7 +26,7 @@ CODE_STREAMS = b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP"  # how comp
 
 
 class Element(NamedTuple):
-    """The pixel data."""
+    """The header of the pixel data element."""
 
     keyword: str
     vr: str | None
@@ -34,13 +34,15 @@ class Element(NamedTuple):
 
 
 class Pixels(NamedTuple):
+    """A file's frames, and a function that decodes one."""
+
     frames: int
     dtype: np.dtype[Any]
     decode: Callable[[int], np.ndarray]
 
 
 def read(path: Path) -> tuple[Any, Pixels]:
-    """The header, up to the pixel data, and the way to that."""
+    """Return a file's header and its pixels. Raises InputError if it has no pixel data."""
     found: list[Element] = []
 
     def at_pixels(tag: int, vr: str | None, length: int) -> bool:

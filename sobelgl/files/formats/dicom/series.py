@@ -1,11 +1,14 @@
-"""From the frames of a DICOM series to stacks: which belong together, and in what order."""
+"""Groups the frames of a DICOM series into stacks, and orders them."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
+from sobelgl.files.geometry import Affines, Geometry, Placement
+
 ANGLE = 0.005  # by which the direction cosines of one stack may differ
+SCANNER = 1  # NIfTI's code for a scanner's own space
 
 
 class Place(NamedTuple):
@@ -19,14 +22,18 @@ class Place(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The order and axes of a stack's frames."""
+
     order: list[int]
     shape: tuple[int, ...]
     axes: str  # empty where there are no positions to tell
     spacing: float | None = None
     flaw: str = ""  # why the frames are not a regular grid
+    has_gap: bool = False  # whether a lost file could be the cause
 
 
 def by_orientation(places: list[Place]) -> list[list[int]]:
+    """Return the indices of each group of frames that share an orientation."""
     leaders, leader_of = np.empty((0, 6)), dict[object, int]()
     groups = defaultdict(list)
     for index, place in enumerate(places):
@@ -41,9 +48,9 @@ def by_orientation(places: list[Place]) -> list[list[int]]:
 
 
 def layout(places: list[Place], pixel: float) -> Layout:
-    """Slices in order along their normal, and repeats of them as a leading axis.
+    """Order slices along their normal, with repeated positions as a leading axis.
 
-    Positions that differ by a small part of `pixel`, in mm, are the same.
+    Positions that differ by a small part of `pixel`, in mm, count as the same.
     """
     if not all(place.position for place in places):
         order = sorted(range(len(places)), key=lambda index: places[index].instance)
@@ -62,7 +69,7 @@ def layout(places: list[Place], pixel: float) -> Layout:
             f"its {len(slices)} positions have from {min(counts)} to {max(counts)} frames each, so "
             "the frames are given in a row, one pass after another, with no spacing"
         )
-        return Layout(order, (len(order),), "Q", flaw=flaw)
+        return Layout(order, (len(order),), "Q", flaw=flaw, has_gap=True)
 
     lengths = {axis: n for axis, n in (("T", counts.pop()), ("Z", len(slices))) if n > 1}
     found = Layout(order, tuple(lengths.values()), "".join(lengths))
@@ -71,13 +78,47 @@ def layout(places: list[Place], pixel: float) -> Layout:
         return found
     spacing = float(steps.mean())
     # Positions are often rounded to hundredths of a millimetre.
-    if np.ptp(steps) <= min(0.1 * spacing, 0.01 * spacing + 0.02):
-        return found._replace(spacing=float(f"{spacing:.9g}"))
-    flaw = f"its slices are from {steps.min():g} to {steps.max():g} mm apart, so it has no spacing"
-    return found._replace(flaw=flaw)
+    tolerance = min(0.1 * spacing, 0.01 * spacing + 0.02)
+    if np.ptp(steps) > tolerance:
+        apart = f"from {steps.min():g} to {steps.max():g} mm apart"
+        return found._replace(flaw=f"its slices are {apart}, so it has no spacing", has_gap=True)
+    offsets = (
+        np.array([places[each[0]].position for each in slices]) - places[slices[0][0]].position
+    )
+    sideways = np.sqrt(np.maximum((offsets**2).sum(1) - np.r_[0, steps.cumsum()] ** 2, 0))
+    if sideways.max() > max(pixel / 2, 0.002 * steps.sum()):
+        flaw = "its slices are not stacked squarely, as with a tilted gantry, so it has no spacing"
+        return found._replace(flaw=flaw)
+    return found._replace(spacing=float(f"{spacing:.9g}"))
+
+
+def placement(places: list[Place], layout: Layout, geometry: Geometry) -> Placement | None:
+    """Return where the scanner had each voxel, or None unless the ordered slices step evenly."""
+    first, depth = places[0], layout.shape[-1] if layout.axes.endswith("Z") else 1
+    located = all(each.position and each.directions for each in places)
+    if not (located and geometry.resolution) or layout.has_gap:
+        return None
+    positions = np.array([each.position for each in places]).reshape(-1, depth, 3)
+    step = (
+        (positions[0, -1] - positions[0, 0]) / (depth - 1)
+        if depth > 1
+        else normal(first.directions)
+    )
+    strays = np.abs(positions - (positions[0, 0] + np.outer(range(depth), step)))
+    if strays.max() > max(0.5 / max(geometry.resolution), 0.1 * np.linalg.norm(step)):
+        return None
+    in_plane = np.reshape(first.directions, (2, 3)).T / geometry.resolution
+    # DICOM's axes point to the left and the back, and NIfTI's the other way.
+    rows = np.column_stack([in_plane, step, first.position]) * [[-1], [-1], [1]]
+    sform = (*rows.ravel().tolist(), 0.0, 0.0, 0.0, 1.0), SCANNER
+    box = tuple(map(range, layout.shape)) + (range(1),) * (depth == 1)
+    return Placement(
+        "nii", "scanner coordinates", Affines(sform, ((), 0) if layout.flaw else sform), box
+    )
 
 
 def normal(directions: tuple[float, ...]) -> np.ndarray:
+    """Return the unit normal of a plane, or the z axis if its directions are unknown."""
     across = np.cross(directions[:3], directions[3:]) if directions else np.zeros(3)
     return across / length if (length := np.linalg.norm(across)) else np.array([0.0, 0, 1])
 
@@ -90,7 +131,7 @@ def _depths(places: list[Place]) -> np.ndarray:
 
 
 def _repeats_in_order(slices: list[list[int]], places: list[Place]) -> list[list[int]]:
-    """In the order of acquisition, unless that would mix b-values within a volume."""
+    """Sort repeats by time of acquisition, unless that would mix b-values within a volume."""
     for each in slices:
         each.sort(key=lambda n: (places[n].moment, places[n].instance, places[n].b_value))
     if len({tuple(places[index].b_value for index in each) for each in slices}) > 1:

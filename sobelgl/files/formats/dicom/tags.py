@@ -1,4 +1,4 @@
-"""What a DICOM header says of its frames. An optional tag that is malformed counts as absent."""
+"""Reads a DICOM header's tags. An optional tag that is malformed counts as absent."""
 
 from math import isfinite
 from typing import Any
@@ -10,6 +10,7 @@ from sobelgl.files.geometry import Geometry
 
 
 def value(header: Any, keyword: str) -> Any:
+    """Return a tag's value, or None if it is absent or malformed."""
     try:
         return header.get(keyword)
     except Exception:  # pydicom converts a value when it is asked for, and fails in many ways
@@ -17,23 +18,23 @@ def value(header: Any, keyword: str) -> Any:
 
 
 def numbers(header: Any, keyword: str, count: int = 0) -> tuple[float, ...]:
-    """All of a tag's numbers, or none. `count` is how many there must be."""
-    said = value(header, keyword)
+    """Return a tag's numbers, or nothing unless all are finite and there are `count` of them."""
+    metadata = value(header, keyword)
     try:
         # Writers in some locales use a decimal comma.
-        found = tuple(float(str(each).replace(",", ".")) for each in np.atleast_1d(said))
+        found = tuple(float(str(each).replace(",", ".")) for each in np.atleast_1d(metadata))
     except ValueError:
         return ()
     return found if all(map(isfinite, found)) and count in (0, len(found)) else ()
 
 
 def number(header: Any, keyword: str) -> float:
-    """A tag's first number, or 0."""
+    """Return a tag's first number, or 0."""
     return (*numbers(header, keyword), 0.0)[0] if keyword in header else 0.0
 
 
 class FrameTags:
-    """A frame's attributes are in its own functional groups, the shared ones, or at the top."""
+    """One frame's attributes, from its own functional groups, the shared ones, or the top level."""
 
     def __init__(self, header: Any, index: int) -> None:
         own = value(header, "PerFrameFunctionalGroupsSequence") or []
@@ -41,19 +42,21 @@ class FrameTags:
         self._header, self._groups = header, [*own[index : index + 1], *shared]
 
     def group(self, name: str) -> Any:
+        """Return the functional group of that name, or else the whole header."""
         items = (value(group, f"{name}Sequence") for group in self._groups)
         return next((found[0] for found in items if found), self._header)
 
     def position(self) -> tuple[float, ...]:
+        """Return the first pixel's position in millimetres, or nothing."""
         return numbers(self.group("PlanePosition"), "ImagePositionPatient", 3)
 
     def directions(self) -> tuple[float, ...]:
-        """Of the rows and then the columns, if they span a plane."""
+        """Return the direction cosines of the rows and the columns, if they span a plane."""
         found = numbers(self.group("PlaneOrientation"), "ImageOrientationPatient", 6)
         return found if any(found[:3]) and any(found[3:]) and found[:3] != found[3:] else ()
 
     def moment(self) -> tuple[float, ...]:
-        """What orders the frames at one position."""
+        """Return a key that sorts the frames at one position by time."""
         content, top = self.group("FrameContent"), self._header
         return (
             number(content, "TemporalPositionIndex") or number(top, "TemporalPositionIdentifier"),
@@ -65,10 +68,11 @@ class FrameTags:
         )
 
     def b_value(self) -> float:
+        """Return the diffusion b-value, or 0."""
         return number(self.group("MRDiffusion"), "DiffusionBValue")
 
     def rescale(self) -> tuple[float, float]:
-        """Slope and intercept. No result can be right without the slope."""
+        """Return the slope and intercept. Raises InputError if the slope is malformed."""
         group = self.group("PixelValueTransformation")
         for where, keyword in ((group, "RescaleSlope"), (self._header, "DoseGridScaling")):
             if slope := number(where, keyword):
@@ -78,12 +82,13 @@ class FrameTags:
         return 1.0, number(group, "RescaleIntercept")
 
     def window(self) -> tuple[float, float] | None:
+        """Return the values at black and white, if the file gives them."""
         group = self.group("FrameVOILUT")
         centres, width = numbers(group, "WindowCenter"), number(group, "WindowWidth")
         return (centres[0] - width / 2, centres[0] + width / 2) if centres and width > 0 else None
 
     def geometry(self) -> Geometry:
-        """Its spacing is for frames with no positions. A slice's thickness is not a spacing."""
+        """Return the calibration. Its spacing is only for a multi-frame file with no positions."""
         group = self.group("PixelMeasures")
         sizes = numbers(group, "PixelSpacing", 2) or numbers(self._header, "ImagerPixelSpacing", 2)
         resolution = (1 / sizes[1], 1 / sizes[0]) if sizes and min(sizes) > 0 else None
@@ -92,11 +97,19 @@ class FrameTags:
         return Geometry(resolution, "mm" if resolution or spacing else "", spacing, interval)
 
 
-def padding(header: Any) -> tuple[int, int] | None:
-    """The lowest and highest stored values that stand for no data."""
-    if not (first := numbers(header, "PixelPaddingValue", 1)):
-        return None
-    limits = np.array([*first, *numbers(header, "PixelPaddingRangeLimit", 1)], np.int64)
-    # Writers often give the value the wrong signedness.
-    limits = limits.astype(np.int16 if number(header, "PixelRepresentation") else np.uint16)
-    return int(limits.min()), int(limits.max())
+def padding(header: Any) -> tuple[float, float] | None:
+    """Return the lowest and highest stored values that mean no data, if there are any."""
+    for prefix in ("", "Float", "DoubleFloat"):
+        if first := numbers(header, f"{prefix}PixelPaddingValue", 1):
+            limits = np.array([*first, *numbers(header, f"{prefix}PixelPaddingRangeLimit", 1)])
+            if not prefix:  # writers often give the value the wrong signedness
+                signed = number(header, "PixelRepresentation")
+                limits = limits.astype(np.int64).astype(np.int16 if signed else np.uint16)
+            return limits.min().item(), limits.max().item()
+    return None
+
+
+def has_modality_table(header: Any) -> bool:
+    """Return whether the header has a Modality LUT that is not empty."""
+    table = (value(header, "ModalityLUTSequence") or [None])[0]
+    return bool(numbers(table, "LUTDescriptor", 3) and value(table, "LUTData"))

@@ -1,4 +1,4 @@
-"""TIFF, with its ImageJ, OME and Big forms and those of microscopes. GeoTIFF goes to GDAL."""
+"""TIFF in all its forms. A GeoTIFF with more than one plain band goes to GDAL."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.formats import geo
 from sobelgl.files.formats.sidecars import sidecars
 from sobelgl.files.formats.tiff import calibration, ome, series
-from sobelgl.files.formats.tiff.pages import JPEG, require_jpeg_ends
+from sobelgl.files.formats.tiff.pages import JPEG, verify
 from sobelgl.files.formats.tiff.series import GDAL_NODATA, Series
 from sobelgl.files.geometry import Geometry
 from sobelgl.files.normalise import Stored, cmyk_to_rgb, oriented, oriented_size, to_8_bits
@@ -28,28 +28,37 @@ COLOUR = PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.
 
 
 def sources(path: Path) -> list[Source]:
+    """Return the images in a TIFF, or in the set of files that it belongs to."""
     with tifffile.TiffFile(path) as tif:
-        said = ome.description(tif)
-        if not (said.kept_in and said.kept_in.is_file()):
-            return _of_set(path, tif, said)
+        if tif.is_ndtiff:
+            for entry in tifffile.read_ndtiff_index(Path(tif.filehandle.dirname, "NDTiff.index")):
+                ome.beside(path, entry[1])
+        described = ome.description(tif)
+        if not (described.kept_in and described.kept_in.is_file()):
+            return _of_set(path, tif, described)
     # Its planes belong to a set that another file describes.
-    if said.kept_in.suffix == ".ome":
-        tif = tifffile.TiffFile(path, omexml=said.kept_in.read_text("utf-8"))
+    other = described.kept_in
+    if other.suffix == ".ome":
+        tif = tifffile.TiffFile(path, omexml=other.read_text("utf-8"))
     else:
-        tif = tifffile.TiffFile(said.kept_in)
+        tif = tifffile.TiffFile(other)
     with tif:
-        return _of_set(path, tif, ome.description(tif))
+        described = ome.description(tif)
+        if path.resolve() not in {f.resolve() for image in described.images for f in image.files}:
+            raise InputError(f"it says that {other.name} describes it, but that does not list it")
+        found = _of_set(path, tif, described)
+    return [replace(source, files=tuple(dict.fromkeys([*source.files, other]))) for source in found]
 
 
-def _of_set(path: Path, tif: Any, said: ome.Description) -> list[Source]:
-    """A fault in one of a set's files is that of them all, so that each need not be examined."""
-    listed = {file for image in said.images for file in image.files}
+def _of_set(path: Path, tif: Any, metadata: ome.Description) -> list[Source]:
+    """Read a set of files. An error names them all, so that the others are not examined."""
+    listed = {file for image in metadata.images for file in image.files}
     present = {file for file in listed if file.is_file()}
-    images = [image for image in said.images if image.files & present]
+    images = [image for image in metadata.images if image.files & present]
     try:
         if lost := sorted(file.name for image in images for file in image.files - present):
             raise InputError(f"{lost[0]}, another file of its set, is missing")
-        found = _sources(path, tif, series.find(tif, images or said.images[:1]))
+        found = _sources(path, tif, series.find(tif, images or metadata.images[:1]))
     except InputError as error:
         raise FileError(path, str(error), files=tuple(present)) from error
     if images and (lost := sorted(file.name for file in listed - present)):
@@ -66,24 +75,26 @@ def _sources(path: Path, tif: Any, found: list[Series]) -> list[Source]:
     masked = (one_page or marked) and any(page.aspage().is_mask for page in tif.pages[1:16])
     if not one_page and (masked or series.is_scaled(first)):
         return list(_rasters(path, tif))
-    if not ((one_page and (marked or masked)) or sidecars(path)):
+    is_complex = masked or (marked and (series.needs_gdal(first) or geo.companions(path)))
+    if not ((one_page and is_complex) or sidecars(path)):
         return plain
-    if first.compression in JPEG:
-        require_jpeg_ends(tif.filehandle.read_segments(first.dataoffsets, first.databytecounts))
-    for raster in geo.sources(path, "GTiff"):
+    for raster in geo.sources(path, "GTiff", verify=partial(verify, path)):
         # GDAL would take each page of a stack for a file of its own.
-        geometry = plain[0].geometry._replace(geotags=raster.geometry.geotags)
+        geometry = plain[0].geometry._replace(
+            geotags=raster.geometry.geotags, crs=raster.geometry.crs
+        )
         files, chosen = plain[0].files + raster.files[1:], raster if one_page else plain[0]
         plain[0] = replace(chosen, files=files, geometry=geometry, record=plain[0].record)
     return plain
 
 
 def _rasters(path: Path, tif: Any) -> Iterator[Source]:
-    """Each page by itself, as GDAL's subdatasets are. Its mask is the next page of full size."""
+    """Yield each page as a source, like GDAL's subdatasets. A page's mask follows it."""
     pages = [page for each in tif.pages if not (page := each.aspage()).is_reduced]
     for page, after in zip(pages, [*pages[1:], pages[0]], strict=True):
         if not page.is_mask:
-            yield from geo.sources(path, "GTiff", page.offset, after.offset * after.is_mask)
+            offsets = (page.offset, after.offset) if after.is_mask else (page.offset,)
+            yield from geo.sources(path, "GTiff", *offsets, verify=partial(verify, path, offsets))
 
 
 def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source:
@@ -92,7 +103,11 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
     orientation = int(key.tags.valueof("Orientation", 1))
     alpha = planes * samples == 2 and key.extrasamples[:1] in ((1,), (2,))
     colour = alpha or (key.photometric in COLOUR and planes * samples >= 3)
-    colour &= not tif.is_lsm  # which calls any three channels RGB
+    # LSM calls any three channels RGB, and so may an ImageJ composite.
+    imagej = tif.imagej_metadata or {}
+    planned_pages = imagej.get("frames", 1) * imagej.get("slices", 1)
+    composite = imagej.get("channels") == planes * samples > 1 and len(pages) == planned_pages
+    colour &= not (tif.is_lsm or composite)
     per_page = depth if colour else planes * depth * samples
     named = [
         (axis, n)
@@ -101,14 +116,19 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
     ]
     if prod(n for _, n in named) != len(pages) * per_page:
         named = [("Q", len(pages) * per_page)]
+    if composite:
+        lengths = imagej.get("frames", 1), imagej.get("slices", 1), per_page
+        named = [(axis, n) for axis, n in zip("TZC", lengths, strict=True) if n > 1]
 
-    said = tif.imagej_metadata or series.description(key)
-    geometry = calibration.combined(image.geometry, instrument, calibration.from_tags(key, said))
+    metadata = imagej or series.description(key)
+    geometry = calibration.combined(
+        image.geometry, instrument, calibration.from_tags(key, metadata)
+    )
     if geometry.resolution:
         geometry = geometry._replace(resolution=oriented_size(*geometry.resolution, orientation))
     if orientation == 1:  # georeferencing describes the rows as they were stored
         geometry = geometry._replace(geotags=geo.tags_of(key))
-    values = calibration.values(key, said)
+    values = calibration.values(key, metadata)
     nodata = None
     with suppress(ValueError):
         nodata = float(key.tags.valueof(GDAL_NODATA, "").replace(",", "."))
@@ -131,9 +151,14 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
             else:
                 pixels = np.moveaxis(pixels[:, within, ..., 0], 0, -1)
             pixels = oriented(pixels, orientation)
+            missing = None if colour else geo.near(np.asarray(pixels), nodata)
+            if hasattr(pixels, "mask"):
+                missing = np.atleast_3d(pixels.mask)[..., 0] | (
+                    False if missing is None else missing
+                )
             return Stored(
                 np.asarray(pixels),
-                missing=np.atleast_3d(pixels.mask)[..., 0] if hasattr(pixels, "mask") else None,
+                missing=missing,
                 nodata=nodata,
                 convert=partial(convert, pages[number].palette),
                 slope=values.slope,
@@ -162,7 +187,7 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
 
 
 def _converter(page: Any, palettes: bool) -> Callable[[np.ndarray | None, np.ndarray], np.ndarray]:
-    """From a page's palette and samples to grey or RGB. It does not keep the page alive."""
+    """Return a function from a palette and samples to grey or RGB. It does not hold the page."""
     photometric, bits = page.photometric, page.bitspersample
     # The first of these samples is the lightness already; a JPEG's come decoded to RGB.
     first_is_grey = photometric == PHOTOMETRIC.CIELAB or (

@@ -1,7 +1,6 @@
-"""Pixel size, slice spacing and interval, from whichever of a TIFF's records knows best."""
+"""Finds a TIFF's pixel size, slice spacing and interval in its several kinds of metadata."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from sobelgl.files.geometry import (
 )
 
 TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+OLYMPUS_PAGES = 4  # searched for its tag: the image, a thumbnail and overlays
 STRAIGHT_LINE, NO_FUNCTION = 0, 20  # among ImageJ's calibration functions
 
 
@@ -32,16 +32,16 @@ class Values(NamedTuple):
     note: str = ""
 
 
-def values(page: Any, said: dict[str, Any]) -> Values:
-    """ImageJ's calibration function, by which it also stores signed samples as unsigned."""
-    if not (page.is_imagej and "cf" in said and "vunit" in said):
+def values(page: Any, metadata: dict[str, Any]) -> Values:
+    """Read ImageJ's calibration function, with which it also stores signed samples as unsigned."""
+    if not (page.is_imagej and "cf" in metadata and "vunit" in metadata):
         return Values()
-    unit = _unescaped(said["vunit"]).replace("Gray Value", "")
-    if page.dtype.kind == "f" or page.dtype.itemsize > 2 or said["cf"] == NO_FUNCTION:
+    unit = _unescaped(metadata["vunit"]).replace("Gray Value", "")
+    if page.dtype.kind == "f" or page.dtype.itemsize > 2 or metadata["cf"] == NO_FUNCTION:
         return Values(unit=unit)
-    if said["cf"] != STRAIGHT_LINE or "c0" not in said or "c1" not in said:
+    if metadata["cf"] != STRAIGHT_LINE or "c0" not in metadata or "c1" not in metadata:
         return Values(note="ImageJ's calibration curve is not applied: the samples are as stored")
-    zero, slope = float(said["c0"]), float(said["c1"])
+    zero, slope = float(metadata["c0"]), float(metadata["c1"])
     if page.dtype == np.int16:  # which ImageJ holds as unsigned
         zero += 32768 * slope
     if slope != 1:
@@ -52,16 +52,27 @@ def values(page: Any, said: dict[str, Any]) -> Values:
 
 
 def instrument(tif: Any) -> Geometry:
-    """What a microscope's own record says. Its standard tags often hold a screen's dpi."""
-    for kind, read in INSTRUMENTS.items():
-        if getattr(tif, f"is_{kind}"):
-            with suppress(LookupError, TypeError, ValueError):  # the record lacks it
+    """Return the calibration in a microscope's own metadata, if the file has any."""
+    readers = (
+        (tif.is_fei, _fei),
+        (tif.is_sem, _zeiss_sem),
+        (tif.is_tvips, _tvips),
+        (tif.is_lsm, _lsm),
+        (tif.is_stk, _stk),
+        (tif.is_metaseries, _metaseries),
+        (tif.is_micromanager, _micromanager),
+        (tif.is_svs, _aperio),
+        (True, _olympus_sis),  # whose tag may be on a later page
+    )
+    for applies, read in readers:
+        if applies:
+            with suppress(LookupError, TypeError, ValueError):  # the metadata lacks it
                 return read(tif)
     return Geometry()
 
 
 def combined(*records: Geometry) -> Geometry:
-    """Each quantity from the first record that has it."""
+    """Take each quantity from the first geometry that has it."""
     lengths = [each for each in records if each.resolution] or [
         each for each in records if each.spacing
     ]
@@ -73,23 +84,23 @@ def combined(*records: Geometry) -> Geometry:
     )
 
 
-def from_tags(page: Any, said: dict[str, Any]) -> Geometry:
-    """The resolution tags, read as ImageJ does if its description, or tifffile's, names a unit."""
+def from_tags(page: Any, metadata: dict[str, Any]) -> Geometry:
+    """Read the resolution tags, in the unit that the description names if it names one."""
     fractions = (page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
     x, y = (magnitude(each[0] / each[1]) if _is_fraction(each) else 0.0 for each in fractions)
     tagged = TAG_UNITS.get(page.tags.valueof("ResolutionUnit", 1 if page.is_imagej else 2), "")
-    unit = _unit(said.get("unit", tagged))
-    if "unit" not in said or unit in ("inch", ""):
+    unit = _unit(metadata.get("unit", tagged))
+    if "unit" not in metadata or unit in ("inch", ""):
         found = from_density(x, y, unit)
-    elif (tagged, unit) == ("cm", "um"):  # Micro-Manager's way, and ours
+    elif (tagged, unit) == ("cm", "um"):  # as Micro-Manager and sobelgl write it
         found = Geometry((x, y) if x and y and (x, y) != (1, 1) else None, "cm").in_unit("um")
     else:
-        y *= ratio(unit, _unit(said.get("yunit", unit)))
+        y *= ratio(unit, _unit(metadata.get("yunit", unit)))
         found = Geometry((x, y) if x and y else None, unit)
     # ImageJ leaves out a spacing of 1.
-    spacing = magnitude(said.get("spacing", "zunit" in said))
-    depth = Geometry(None, _unit(said.get("zunit", said.get("unit", ""))), spacing or None)
-    interval = seconds(said.get("finterval"), _unit(said.get("tunit", "s")))
+    spacing = magnitude(metadata.get("spacing", "zunit" in metadata))
+    depth = Geometry(None, _unit(metadata.get("zunit", metadata.get("unit", ""))), spacing or None)
+    interval = seconds(metadata.get("finterval"), _unit(metadata.get("tunit", "s")))
     return combined(found, depth, Geometry(interval=interval))
 
 
@@ -112,18 +123,20 @@ def _fei(tif: Any) -> Geometry:
 
 
 def _zeiss_sem(tif: Any) -> Geometry:
-    said = tif.sem_metadata
-    if "ap_image_pixel_size" not in said and len(said[""]) > 3:
+    metadata = tif.sem_metadata
+    if "ap_image_pixel_size" not in metadata and len(metadata[""]) > 3:
         # Older software gives the size for a picture 1024 wide, whatever was stored.
-        size = microns(said[""][3], "m") * 1024 / tif.pages.first.imagewidth
+        size = microns(metadata[""][3], "m") * 1024 / tif.pages.first.imagewidth
     else:
-        _, value, unit = said.get("ap_image_pixel_size") or said["ap_pixel_size"]
+        _, value, unit = metadata.get("ap_image_pixel_size") or metadata["ap_pixel_size"]
         size = microns(value, unit)
     return from_microns(size, size)
 
 
 def _olympus_sis(tif: Any) -> Geometry:
-    x, y = (tif.sis_metadata[f"pixelsize{axis}"] for axis in "xy")
+    pages = map(tif.pages.get, range(min(len(tif.pages), OLYMPUS_PAGES)))
+    metadata: Any = next(filter(None, (page.tags.valueof("OlympusSIS") for page in pages)), {})
+    x, y = metadata["pixelsizex"], metadata["pixelsizey"]
     return Geometry() if x == 1 else from_microns(microns(x, "m"), microns(y, "m"))
 
 
@@ -133,20 +146,22 @@ def _tvips(tif: Any) -> Geometry:
 
 
 def _lsm(tif: Any) -> Geometry:
-    said = tif.lsm_metadata
-    x, y, z = (microns(said[f"VoxelSize{axis}"], "m") for axis in "XYZ")
+    metadata = tif.lsm_metadata
+    x, y, z = (microns(metadata[f"VoxelSize{axis}"], "m") for axis in "XYZ")
     if "Y" not in tif.series[0].axes:  # a line scan, whose rows are depths or times
         return Geometry()
-    return from_microns(x, y, z, magnitude(said["TimeIntervall"]))
+    return from_microns(x, y, z, magnitude(metadata["TimeIntervall"]))
 
 
 def _stk(tif: Any) -> Geometry:
-    said = tif.stk_metadata
-    unit = said.get("CalibrationUnits") if said.get("SpatialCalibration") else ""
-    x, y = (microns(said.get(f"{axis}Calibration"), unit) for axis in "XY")
-    times = said["TimeCreated"] / 1000  # of the day
+    metadata = tif.stk_metadata
+    unit = metadata.get("CalibrationUnits") if metadata.get("SpatialCalibration") else ""
+    x, y = (microns(metadata.get(f"{axis}Calibration"), unit) for axis in "XY")
+    if "ZDistance" not in metadata or metadata["NumberPlanes"] == 1:
+        return from_microns(x, y)
+    times = metadata["TimeCreated"] / 1000  # of the day
     interval = _even(np.diff(times) % 86400) if "T" in tif.series[0].axes else 0
-    return from_microns(x, y, microns(_even(said["ZDistance"]), unit), interval)
+    return from_microns(x, y, microns(_even(metadata["ZDistance"]), unit), interval)
 
 
 def _even(steps: np.ndarray) -> float:
@@ -154,32 +169,18 @@ def _even(steps: np.ndarray) -> float:
 
 
 def _metaseries(tif: Any) -> Geometry:
-    said = tif.metaseries_metadata["PlaneInfo"]
-    unit = said["spatial-calibration-units"] if said["spatial-calibration-state"] else ""
-    x, y = (microns(said[f"spatial-calibration-{axis}"], unit) for axis in "xy")
+    metadata = tif.metaseries_metadata["PlaneInfo"]
+    unit = metadata["spatial-calibration-units"] if metadata["spatial-calibration-state"] else ""
+    x, y = (microns(metadata[f"spatial-calibration-{axis}"], unit) for axis in "xy")
     return from_microns(x, y)
 
 
 def _micromanager(tif: Any) -> Geometry:
-    said = tif.micromanager_metadata["Summary"]
-    size, step = magnitude(said.get("PixelSize_um")), magnitude(said.get("z-step_um"))
-    return from_microns(size, size, step, seconds(said.get("Interval_ms"), "ms"))
+    metadata = tif.micromanager_metadata["Summary"]
+    size, step = magnitude(metadata.get("PixelSize_um")), magnitude(metadata.get("z-step_um"))
+    return from_microns(size, size, step, seconds(metadata.get("Interval_ms"), "ms"))
 
 
 def _aperio(tif: Any) -> Geometry:
     size = magnitude(re.findall(r"\|MPP = ([^|]+)", tif.pages.first.description)[0])
     return from_microns(size, size)
-
-
-# By tifffile's names for them.
-INSTRUMENTS: dict[str, Callable[[Any], Geometry]] = {
-    "fei": _fei,
-    "sem": _zeiss_sem,
-    "sis": _olympus_sis,
-    "tvips": _tvips,
-    "lsm": _lsm,
-    "stk": _stk,
-    "metaseries": _metaseries,
-    "micromanager": _micromanager,
-    "svs": _aperio,
-}

@@ -1,8 +1,6 @@
-"""One page's pixels, from where its tags say they lie. No file stays open or is parsed again."""
+"""Reads one TIFF page from the offsets in its tags. No file stays open or is parsed again."""
 
-import struct
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION
+from tifffile import COMPRESSION, PREDICTOR
 
 from sobelgl.core.errors import InputError
 from sobelgl.core.threads import CORES, in_order
@@ -20,18 +18,18 @@ from sobelgl.files.formats.streams import Stream
 RUN_BYTES = 1 << 20  # of samples, decoded by one thread at a time
 JPEG = COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY
 DEFLATE = COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE
+BYTE_CODECS = (*DEFLATE, *(COMPRESSION[n] for n in ("NONE", "LZW", "PACKBITS", "ZSTD", "LZMA")))
 FAX = COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4
 FAX_FILLER = b"\x55\xa3" * 64
 SHORT = "the file is damaged: a strip or tile is shorter than its pixels"
-FOR_LIBTIFF = COMPRESSION.LZW, COMPRESSION.PACKBITS
-SMALL_STRIP = 1 << 16  # bytes of samples
-ADLER = 65521  # the modulus of Deflate's checksum
 
 Segment = tuple[bytes, int]  # a strip or tile as stored, and its number
-Decoder = Callable[[list[Segment], np.ndarray], None]  # puts them in their places in the page
+Decoder = Callable[[list[Segment], np.ndarray], None]  # decodes them into the page's array
 
 
 class Page(NamedTuple):
+    """A page's file, a function that reads its samples, and its palette if it has one."""
+
     path: Path
     # Gives (planes, depth, rows, columns, samples), masked where a sparse file has no tile.
     read: Callable[[], np.ndarray]
@@ -39,7 +37,7 @@ class Page(NamedTuple):
 
 
 def block(first: Any, count: int) -> list[Page]:
-    """Uncompressed pages that lie end to end. Only the first need have tags."""
+    """Return `count` uncompressed pages that lie end to end. Only the first need have tags."""
     (path, _, palette), start, key = page_of(first), first.dataoffsets[0], first.keyframe
     _require(first, start + count * key.nbytes)
     read = partial(Stream(path, start).array, shape=key.shaped, dtype=_dtype(key))
@@ -47,7 +45,11 @@ def block(first: Any, count: int) -> list[Page]:
 
 
 def page_of(page: Any, sparse: bool = False) -> Page:
-    """Refuses a page with data missing, where tifffile would fill in zeros."""
+    """Return a reader for one of tifffile's pages.
+
+    Raises InputError if data is missing, where tifffile would fill in zeros. With `sparse`, tiles
+    that were left out are masked instead.
+    """
     key, path = page.keyframe, Path(page.parent.filehandle.path)
     if key.dtype is None:
         raise InputError(f"samples of {key.bitspersample} bits in this form cannot be read")
@@ -70,10 +72,24 @@ def page_of(page: Any, sparse: bool = False) -> Page:
     if listed < wanted:
         raise InputError(f"the file is damaged: a page has {listed:,} of its {wanted:,} {parts}")
     _require(page, int((offsets + counts).max()))
+    if _suits_libtiff(page) and counts.all():
+        shape = key.shaped
+        return Page(
+            path, lambda: imagecodecs.tiff_decode(path.read_bytes()).reshape(shape), palette
+        )
     step = max(1, RUN_BYTES // (prod(key.chunks) * key.dtype.itemsize))
-    decode = _decoder(page) if counts.all() else _tifffile(page)
+    decode = _direct_decoder(page) if is_simple(key) and counts.all() else _tifffile_decoder(page)
     read = partial(_decoded, path, offsets, counts, step, decode, key.shaped, key.dtype)
     return Page(path, read, palette)
+
+
+def _suits_libtiff(page: Any) -> bool:
+    """Return whether this is a small file's first page, in grey LZW. Libtiff is quick at those."""
+    key, tif = page.keyframe, page.parent
+    grey = key.photometric == tifffile.PHOTOMETRIC.MINISBLACK and key.ndim == 2
+    plain = key.compression == COMPRESSION.LZW and is_simple(key) and not key.is_tiled
+    alone = tif.filehandle.size < 16 * RUN_BYTES and page.offset == tif.pages.first.offset
+    return bool(grey and plain and alone)
 
 
 def _dtype(key: Any) -> np.dtype[Any]:
@@ -89,10 +105,15 @@ def _require(page: Any, end: int) -> None:
 
 
 def _decoded(
-    path: Path, offsets: np.ndarray, counts: np.ndarray, step: int, decode: Decoder,
-    shape: tuple[int, ...], dtype: np.dtype[Any],
-) -> np.ndarray:  # fmt: skip
-    """Runs of `step` strips or tiles are decoded side by side, so that one frame comes quickly."""
+    path: Path,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    step: int,
+    decode: Decoder,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> np.ndarray:
+    """Decode runs of `step` strips or tiles on several threads."""
     written = np.flatnonzero(counts)
     pixels = (
         np.empty(shape, dtype) if counts.all() else np.ma.array(np.zeros(shape, dtype), mask=True)
@@ -109,129 +130,116 @@ def _decoded(
     return pixels
 
 
-def _tifffile(page: Any) -> Decoder:
-    """For every codec and layout, at the cost of Python's time for each strip."""
-    key = page.keyframe
-    decode = partial(key.decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
-    if hasattr(key, "fillvalue"):  # from 2026.11 it pads a short strip, where before it raised
-        decode = partial(decode, _fillvalue=_NoPadding())
-    has_end = key.compression in JPEG and not key.jpegheader  # NDPI's tiles share one stream
+def is_simple(page: Any) -> bool:
+    """Return whether a page's samples are whole bytes, compressed by a general-purpose codec."""
+    return bool(
+        page.compression in BYTE_CODECS
+        and page.bitspersample in (8, 16, 32, 64)
+        and page.predictor <= PREDICTOR.FLOATINGPOINT
+        and page.fillorder == 1
+        and not page.is_subsampled
+    )
 
-    def place(segments: list[Segment], pixels: np.ndarray) -> None:
+
+def _direct_decoder(page: Any) -> Decoder:
+    """Decode a simple page. Tifffile would pad a short strip, and is slow on small ones."""
+    key = page.keyframe
+    locate, chunk = partial(key.decode, None), _chunk_shape(key)
+    decompress = tifffile.TIFF.DECOMPRESSORS[key.compression]
+    unpredict, is_tiled = tifffile.TIFF.UNPREDICTORS[key.predictor], key.is_tiled
+    has_predictor, is_raw = key.predictor != PREDICTOR.NONE, key.compression == COMPRESSION.NONE
+    # The floating-point predictor gives native byte order.
+    stored = key.dtype if key.predictor == PREDICTOR.FLOATINGPOINT else _dtype(key)
+
+    def decode(segments: list[Segment], pixels: np.ndarray) -> None:
+        chunks = np.empty((len(segments), *chunk), stored)
+        parts = []
+        for (data, number), buffer in zip(segments, chunks, strict=True):
+            _, (plane, z, y, x, _), _ = locate(number)
+            part = pixels[plane, z : z + chunk[0], y : y + chunk[1], x : x + chunk[2]]
+            out = buffer.reshape(-1).view(np.uint8)
+            if is_raw:
+                size = min(len(data), out.size)
+                out[:size] = np.frombuffer(data, np.uint8, size)
+            else:
+                size = len(decompress(data, out=out))
+            if size < buffer[: len(part), : part.shape[1]].nbytes:
+                if not (is_tiled and size == part.nbytes):
+                    raise InputError(SHORT)
+                # Some programs crop the tiles at the right edge.
+                cropped = out[:size].view(stored).reshape(part.shape).copy()
+                buffer[_corner(part)] = cropped
+            parts.append(part)
+        chunks = chunks.astype(pixels.dtype, copy=False)
+        if has_predictor:
+            chunks = unpredict(chunks, axis=-2, out=chunks)
+        for part, samples in zip(parts, chunks, strict=True):
+            part[...] = samples[_corner(part)]
+
+    return decode
+
+
+def _tifffile_decoder(page: Any) -> Decoder:
+    """Decode any other page, and refuse the short segments that the decoders would fill in."""
+    key = page.keyframe
+    decode_one = partial(key.decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
+    has_end = key.compression in JPEG and not key.jpegheader  # NDPI's tiles share one stream
+    bits, is_fax = key.bitspersample, key.compression in FAX
+    pixel_bits = sum(bits) if isinstance(bits, tuple) else bits * key.shaped[-1]
+
+    def decode(segments: list[Segment], pixels: np.ndarray) -> None:
         if has_end:
             require_jpeg_ends(segments)
         for data, number in segments:
-            samples, (plane, z, y, x, _), (depth, rows, columns, _) = decode(data, number)
-            # Fax decoders leave missing rows blank, and nearly always fill them from more bytes.
-            if key.compression in FAX and (decode(data + FAX_FILLER, number)[0] != samples).any():
-                raise InputError(SHORT)
+            samples, (plane, z, y, x, _), (depth, rows, columns, _) = decode_one(data, number)
             part = pixels[plane, z : z + depth, y : y + rows, x : x + columns]
-            part[...] = samples[: part.shape[0], : part.shape[1], : part.shape[2]]
+            if key.compression in BYTE_CODECS:
+                packed = imagecodecs.bitorder_decode(data) if key.fillorder == 2 else data
+                size = len(tifffile.TIFF.DECOMPRESSORS[key.compression](packed))
+                if size < prod(part.shape[:2]) * -(-part.shape[2] * pixel_bits // 8):
+                    raise InputError(SHORT)
+            # Fax decoders leave missing rows blank, and nearly always fill them from more bytes.
+            elif is_fax and (decode_one(data + FAX_FILLER, number)[0] != samples).any():
+                raise InputError(SHORT)
+            part[...] = samples[_corner(part)]
 
-    return place
+    return decode
 
 
-class _NoPadding:
-    """A fill value that stops tifffile as soon as it looks at it."""
+def _chunk_shape(key: Any) -> tuple[int, int, int, int]:
+    """Return the depth, rows, columns and samples of a whole strip or tile."""
+    if key.is_tiled:
+        return key.tiledepth, key.tilelength, key.tilewidth, key.shaped[-1]
+    return 1, key.rowsperstrip, key.imagewidth, key.shaped[-1]
 
-    def __bool__(self) -> bool:
-        raise InputError(SHORT)
+
+def _corner(part: np.ndarray) -> tuple[slice, ...]:
+    return tuple(map(slice, part.shape))
 
 
 def require_jpeg_ends(segments: Iterable[Segment]) -> None:
-    """Libjpeg would paint what is missing grey."""
+    """Raise InputError if a JPEG segment has no end marker. Libjpeg would fill in grey."""
     if any(data and data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda") for data, _ in segments):
         raise InputError("the file is damaged: a JPEG strip or tile is cut short")
 
 
-def _decoder(page: Any) -> Decoder:
-    key = page.keyframe
-    plain_strips = (
-        key.bitspersample in (8, 16, 32, 64)
-        and key.shaped[:2] == (1, 1)
-        and not (key.is_tiled or key.is_subsampled or key.dtype.kind == "c")
-    )
-    if plain_strips and key.compression in FOR_LIBTIFF and key.predictor <= 3:
-        return _libtiff(key, key.predictor)
-    summable = key.predictor == 1 or (key.predictor == 2 and key.dtype.kind in "iu")
-    small = prod(key.chunks) * key.dtype.itemsize < SMALL_STRIP < key.nbytes
-    if plain_strips and key.compression in DEFLATE and summable and small:
-        return _small_deflate(page)
-    return _tifffile(page)
+def verify(path: Path, offsets: tuple[int, ...] = ()) -> None:
+    """Raise an error for damage that GDAL would miss, since it can stop before a checksum.
 
-
-def _small_deflate(page: Any) -> Decoder:
-    """Libtiff passes damaged strips that decode too long, so their checksums are verified here.
-
-    Tifffile is the judge of any that fail.
+    Checks the pages whose tags are at `offsets`, or else every page of full size.
     """
-    key = page.keyframe
-    quickly, carefully = _libtiff(key, predictor=1), _tifffile(page)
-    stored, differenced, rows = _dtype(key), key.predictor == 2, key.rowsperstrip
-
-    def place(segments: list[Segment], pixels: np.ndarray) -> None:
-        part = _rows_of(segments, rows, pixels)
-        with suppress(imagecodecs.TiffError, ValueError):
-            quickly(segments, pixels)
-            found = imagecodecs.deflate_adler32(part.astype(stored, copy=False))
-            if found == _joint_checksum(segments, part[:rows].nbytes, part.nbytes):
-                if differenced:
-                    imagecodecs.delta_decode(part, axis=1, out=part)
-                return
-        carefully(segments, pixels)
-
-    return place
-
-
-def _joint_checksum(segments: list[Segment], each: int, total: int) -> int:
-    """The Adler-32 of all the strips' bytes, from the two sums with which each strip ends."""
-    ends = np.frombuffer(b"".join(data[-4:] for data, _ in segments), ">u2").astype(np.int64)
-    weighted, plain = ends[::2], ends[1::2] - 1
-    after = (total - each * np.arange(1, len(segments) + 1)).clip(0)
-    return int((weighted + plain * after).sum() % ADLER << 16 | (1 + plain.sum()) % ADLER)
-
-
-def _rows_of(segments: list[Segment], strip_rows: int, pixels: np.ndarray) -> np.ndarray:
-    return pixels[0, 0, segments[0][1] * strip_rows : (segments[-1][1] + 1) * strip_rows]
-
-
-def _libtiff(key: Any, predictor: int) -> Decoder:
-    """Quicker on small strips, and free of the GIL.
-
-    Given the file, libtiff would walk it from the start for each page. So it is given a run of
-    strips as a small TIFF of their own.
-    """
-    order, strip_rows = key.parent.byteorder, key.rowsperstrip
-    tags = {
-        256: key.imagewidth, 258: key.bitspersample, 259: key.compression, 262: 1,
-        266: key.fillorder, 277: key.samplesperpixel, 278: strip_rows, 317: predictor,
-        339: key.sampleformat,
-    }  # fmt: skip
-
-    def place(segments: list[Segment], pixels: np.ndarray) -> None:
-        strips, part = tuple(data for data, _ in segments), _rows_of(segments, strip_rows, pixels)
-        decoded = imagecodecs.tiff_decode(_big_tiff(order, tags | {257: len(part)}, strips))
-        part[...] = decoded.reshape(part.shape)
-
-    return place
-
-
-def _big_tiff(order: str, tags: dict[int, int], strips: tuple[bytes, ...]) -> bytes:
-    """A header, the strips, their offsets and sizes, and the tags, all as 64-bit integers."""
-    count = len(strips)
-    sizes = np.fromiter(map(len, strips), np.int64, count)
-    offsets, end = 16 + sizes.cumsum() - sizes, 16 + int(sizes.sum())
-    entries = {code: (1, value) for code, value in tags.items()}
-    # A tag holds one value itself, and points to several.
-    entries[273] = count, end if count > 1 else 16
-    entries[279] = count, end + 8 * count if count > 1 else end - 16
-    return b"".join(
-        [
-            b"II" if order == "<" else b"MM",
-            struct.pack(f"{order}HHHQ", 43, 8, 0, end + 16 * count),
-            *strips,
-            np.concatenate([offsets, sizes, [len(entries)]]).astype(f"{order}u8").tobytes(),
-            *(struct.pack(f"{order}HHQQ", code, 16, *entries[code]) for code in sorted(entries)),
-            bytes(8),
-        ]
-    )
+    with tifffile.TiffFile(path) as tif:
+        for offset in offsets or [page.offset for page in tif.pages]:
+            tif.filehandle.seek(offset)
+            page = tifffile.TiffPage(tif, index=0)
+            if page.is_reduced or page.compression not in (*JPEG, *DEFLATE):
+                continue
+            segments = tif.filehandle.read_segments(
+                page.dataoffsets, page.databytecounts, buffersize=RUN_BYTES
+            )
+            if page.compression in JPEG:
+                require_jpeg_ends(segments)
+                continue
+            size = prod(_chunk_shape(page)) * page.dtype.itemsize
+            for data in filter(None, (data for data, _ in segments)):
+                imagecodecs.deflate_decode(data, out=size)

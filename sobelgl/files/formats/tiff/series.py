@@ -1,28 +1,31 @@
-"""Which of a TIFF's pages make which image, and whether they are all there."""
+"""Groups a TIFF's pages into images, and checks that none is missing."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from tifffile import PHOTOMETRIC
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.formats.geo import GEOTAGS
 from sobelgl.files.formats.tiff import ome
-from sobelgl.files.formats.tiff.pages import Page, block, page_of
-from sobelgl.files.geometry import Geometry
+from sobelgl.files.formats.tiff.pages import Page, block, is_simple, page_of
+from sobelgl.files.geometry import GEOTAGS, Geometry
 
 ORIENTATION, GDAL_METADATA, GDAL_NODATA = 274, 42112, 42113
 MEANING = ORIENTATION, GDAL_NODATA, *GEOTAGS  # pages that differ in these make no stack
 PREVIEWS = "thumbnail", "label", "macro", "overview"
 # Files whose order of pages tifffile knows, by its names for them.
-SLIDES = "ome", "svs", "scn", "qpi", "ndpi", "bif", "avs", "philips"
-MICROSCOPES = "lsm", "mmstack", "ndtiff", "fluoview", "stk", "sis", "eer", "scanimage", "nih"
+SLIDES = {"ome", "svs", "scn", "qpi", "ndpi", "bif", "avs", "philips"}
+MICROSCOPES = {"lsm", "mmstack", "ndtiff", "fluoview", "stk", "sis", "eer", "scanimage", "nih"}
 
 
 class Series(NamedTuple):
+    """The pages of one image, with its axes."""
+
     keyframe: Any  # tifffile's page, with the tags that all share
     pages: list[Page]
     axes: str  # the pages' own included
@@ -32,26 +35,43 @@ class Series(NamedTuple):
 
 
 def is_microscopy(tif: Any) -> bool:
-    kinds = "imagej", "micromanager", "metaseries", "fei", "sem", *SLIDES, *MICROSCOPES
+    """Return whether a microscope or ImageJ wrote the file."""
+    kinds = {"imagej", "micromanager", "metaseries", "fei", "sem"} | SLIDES | MICROSCOPES
+    return _is_any(tif, kinds)
+
+
+def _is_any(tif: Any, kinds: set[str]) -> bool:
     return any(getattr(tif, f"is_{kind}") for kind in kinds)
 
 
 def is_geographic(page: Any) -> bool:
-    """Whether it has tags whose meaning is GDAL's to give."""
+    """Return whether a page has tags that GDAL should interpret."""
     return is_scaled(page) or any(code in page.tags for code in (*GEOTAGS, GDAL_NODATA))
 
 
+def needs_gdal(page: Any) -> bool:
+    """Return whether a geographic page is more than one plain band, whose tags can be copied."""
+    plain = page.photometric == PHOTOMETRIC.MINISBLACK and page.ndim == 2 and is_simple(page)
+    described = re.search(
+        'role="(scale|offset|unittype)|(?i:overviews)', str(page.tags.valueof(GDAL_METADATA))
+    )
+    as_stored = page.tags.valueof(ORIENTATION, 1) == 1 and all(page.databytecounts)
+    return bool(described) or page.colormap is not None or not (plain and as_stored)
+
+
 def is_scaled(page: Any) -> bool:
+    """Return whether a page has GDAL's band scale."""
     return 'role="scale"' in str(page.tags.valueof(GDAL_METADATA))
 
 
 def find(tif: Any, images: Sequence[ome.Image]) -> list[Series]:
+    """Return the file's images. Raises InputError if pages are missing."""
     _check_chain(tif)
-    said = tif.imagej_metadata or {}
-    planned = tuple(said.get(name, 1) for name in ("frames", "slices", "channels"))
-    written, count = said.get("images", 1), prod(planned)
+    metadata = tif.imagej_metadata or {}
+    planned = tuple(metadata.get(name, 1) for name in ("frames", "slices", "channels"))
+    written, count = metadata.get("images", 1), prod(planned)
     # ImageJ opens a plain stack if its axes leave pages over.
-    known = count >= max(written, 2) or any(getattr(tif, f"is_{k}") for k in SLIDES + MICROSCOPES)
+    known = count >= max(written, 2) or _is_any(tif, SLIDES | MICROSCOPES)
     if known and not tif.is_shaped and tif.series[0].kind not in ("generic", "uniform"):
         found = _known(tif, images)
     else:
@@ -67,7 +87,7 @@ def find(tif: Any, images: Sequence[ome.Image]) -> list[Series]:
 
 
 def _check_chain(tif: Any) -> None:
-    """Tifffile only logs this fault, and goes on with the pages that are left."""
+    """Refuse a broken chain of pages, which tifffile only logs."""
     pages, handle = len(tif.pages), tif.filehandle
     if not pages:
         raise InputError("the file is cut short: it has no pages")
@@ -82,14 +102,14 @@ def _require_pages(found: int, declared: int) -> None:
 
 
 def description(page: Any) -> dict[str, Any]:
-    """What tifffile wrote of the array that starts at this page."""
+    """Return the metadata that tifffile wrote for the array that starts at this page."""
     with suppress(ValueError):
         return json.loads(page.shaped_description or "{}")
     return {}
 
 
 def _walked(tif: Any) -> list[Series]:
-    """Pages that are alike, as stacks. Tifffile's own search compares every pair of pages."""
+    """Group like pages into stacks in one pass. Tifffile compares every pair of pages."""
     found: dict[object, Series] = {}
     index, run = 0, 0
     kind: object = None
@@ -120,22 +140,22 @@ def _walked(tif: Any) -> list[Series]:
 
 
 def _full_size(top: Any) -> list[Any]:
-    """The page and those beneath it, less masks, previews and the levels of a pyramid."""
+    """Return the page and its sub-pages, without masks, previews and pyramid levels."""
     pages = [top, *(page for page in top.pages or () if page.size >= top.size)]
     return [page for page in pages if page.size and not (page.is_reduced or page.is_mask)]
 
 
 def _array(page: Any) -> tuple[str, tuple[int, ...]]:
     """The axes and shape of the array that starts at this page."""
-    said = description(page)
-    shape = tuple(said.get("shape", ()))
+    metadata = description(page)
+    shape = tuple(metadata.get("shape", ()))
     sides, own = [n for n in shape if n > 1], [n for n in page.shape if n > 1]
     leading = len(sides) - len(own)
     # A program that crops a picture may keep its old description.
     if leading < 0 or sides[leading:] != own:
         return page.axes, page.shape
-    if len(said.get("axes", "")) == len(shape) > 0:
-        return said["axes"], shape
+    if len(metadata.get("axes", "")) == len(shape) > 0:
+        return metadata["axes"], shape
     return "Q" * leading + page.axes, (*sides[:leading], *page.shape)
 
 
@@ -157,7 +177,7 @@ def _array_pages(tif: Any, first: Any, count: int) -> list[Page]:
 
 
 def _known(tif: Any, images: Sequence[ome.Image]) -> list[Series]:
-    """Tifffile's series, less previews, with each stage position apart."""
+    """Return tifffile's series without previews, and with each stage position separate."""
     is_ome = tif.series[0].kind == "ome"
     if is_ome and len(images) != len(tif.series):
         raise InputError(f"the file has lost pages: {len(tif.series)} of {len(images)} images")
@@ -182,7 +202,7 @@ def _known(tif: Any, images: Sequence[ome.Image]) -> list[Series]:
 
 
 def _positions(series: Series, pages: Sequence[Page | None]) -> list[Series]:
-    """Of the series that was planned, the stacks that were acquired at each stage position."""
+    """Split a planned series into the stacks that were acquired at each stage position."""
     key, shape = series.keyframe, series.shape
     planned, numbers = prod(shape) // key.size, [n for n, page in enumerate(pages) if page]
     leading = next((n for n in range(len(shape)) if prod(shape[:n]) == planned), None)
@@ -211,7 +231,7 @@ def _positions(series: Series, pages: Sequence[Page | None]) -> list[Series]:
 
 
 def _acquired(grid: np.ndarray, axes: str) -> list[np.ndarray]:
-    """From page numbers, with -1 for none: the whole time points, then what the last one has."""
+    """Split a grid of page numbers (-1 for none) into whole time points and the remainder."""
     if (grid < 0).all():
         return []
     if grid.ndim:

@@ -1,9 +1,9 @@
-"""TIFF results, with their source's axes and geometry."""
+"""Writes TIFF results, with their source's axes and geometry."""
 
 import warnings
 from collections.abc import Iterator
 from math import prod
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import tifffile
@@ -12,21 +12,44 @@ from isal import isal_zlib
 from sobelgl.files.geometry import Geometry
 from sobelgl.files.write import Target
 
-GDAL_NODATA = 42113
+SUBFILE_TYPE, GDAL_NODATA = 254, 42113
 TAG_UNITS = {"inch": 2, "cm": 3}
 
 
 def _deflated(target: Target) -> bool:
     # Floats hardly shrink. There is no predictor, as ImageJ cannot undo one after Deflate.
-    return target.dtype != "float32"
+    return target.dtype in target.format.writer.compressed
 
 
-def encode(target: Target, band: np.ndarray) -> Any:
-    return isal_zlib.compress(np.ascontiguousarray(band).data, 1) if _deflated(target) else band
+class Band(NamedTuple):
+    """An encoded strip."""
+
+    samples: Any  # compressed bytes, or an array
+    valid: bytes = b""  # the mask's strip, compressed, if the target takes one
+    has_voids: bool = False
 
 
-def write(file: BinaryIO, target: Target, bands: Iterator[Any]) -> None:
-    form = _form(target)
+def encode(target: Target, band: np.ndarray) -> Band:
+    """Compress a band of integers, and its mask."""
+    if not _deflated(target):
+        return Band(band)
+    samples = isal_zlib.compress(np.ascontiguousarray(np.ma.getdata(band)).data, 1)
+    if not target.takes_mask:
+        return Band(samples)
+    missing = np.ma.getmaskarray(band)
+    valid = isal_zlib.compress(np.packbits(~missing, axis=1).data, 1)
+    return Band(samples, valid, bool(missing.any()))
+
+
+def write(file: BinaryIO, target: Target, bands: Iterator[Band]) -> None:
+    """Write a frame or a stack, with GDAL's internal mask after it if it has missing pixels."""
+    form, masks = _form(target), list[Band]()
+
+    def strips() -> Iterator[Any]:
+        for band in bands:
+            masks.extend([band._replace(samples=None)] if band.valid else [])
+            yield band.samples
+
     # Room for data that does not compress, and for each page's tags.
     size = (
         prod(target.shape) * np.dtype(target.dtype).itemsize * 1.1 + prod(target.shape[:-2]) * 1024
@@ -35,7 +58,7 @@ def write(file: BinaryIO, target: Target, bands: Iterator[Any]) -> None:
     forms = {"imagej": form == "imagej", "ome": form == "ome"}
     with tifffile.TiffWriter(file, bigtiff=size >= 2**32, **forms) as tif:
         tif.write(
-            bands,
+            strips(),
             shape=target.shape,
             dtype=target.dtype,
             photometric="minisblack",
@@ -45,10 +68,23 @@ def write(file: BinaryIO, target: Target, bands: Iterator[Any]) -> None:
             **_calibration(form, target.axes, target.geometry),
             **_georeferencing(target),
         )
+        if any(band.has_voids for band in masks):
+            tif.write(
+                (band.valid for band in masks),
+                shape=target.shape,
+                dtype="bool",
+                photometric="mask",
+                # As a tag, since tifffile's own option refuses a mask for each band.
+                extratags=[(SUBFILE_TYPE, "I", 1, tifffile.FILETYPE.MASK)],
+                planarconfig="separate" if target.axes else None,
+                rowsperstrip=target.band_rows,
+                compression="zlib",
+                metadata=None,
+            )
 
 
 def _form(target: Target) -> str:
-    """ImageJ's has only the order T, Z, C; OME's has any order of them; tifffile's has the rest."""
+    """Choose the metadata: ImageJ's has the order TZC, OME's any order, tifffile's the rest."""
     axes, geometry = target.axes, target.geometry
     if target.shape[-1] == 1:  # each form's description would take that axis for the samples
         return "bare"
@@ -60,15 +96,19 @@ def _form(target: Target) -> str:
 
 
 def _calibration(form: str, axes: str, geometry: Geometry) -> dict[str, Any]:
-    """Tifffile's options that record the axes and their sizes."""
+    """Return tifffile's options that record the axes and their sizes."""
     metric = geometry.in_unit("um")
-    said: dict[str, Any] = {"axes": f"{axes}YX"}
+    metadata: dict[str, Any] = {"axes": f"{axes}YX"}
     if form == "ome":
         x, y = metric.resolution or (np.inf, np.inf)
-        said |= {"PhysicalSizeX": 1 / x, "PhysicalSizeY": 1 / y, "PhysicalSizeZ": metric.spacing}
-        said["TimeIncrement"] = geometry.interval
+        metadata |= {
+            "PhysicalSizeX": 1 / x,
+            "PhysicalSizeY": 1 / y,
+            "PhysicalSizeZ": metric.spacing,
+        }
+        metadata["TimeIncrement"] = geometry.interval
     elif form == "imagej" and "C" in axes:
-        said["mode"] = "grayscale"  # tifffile's default depends on its version
+        metadata["mode"] = "grayscale"  # tifffile's default depends on its version
     tagged = geometry
     if form != "imagej" and metric.resolution and geometry.unit != "inch":
         # Without ImageJ's description, other programs know only the tags' own units.
@@ -76,14 +116,16 @@ def _calibration(form: str, axes: str, geometry: Geometry) -> dict[str, Any]:
     fits = all(2**-32 < density < 2**32 for density in tagged.resolution or [0])
     if form != "ome":
         unit = "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in geometry.unit)
-        said |= {"spacing": geometry.spacing, "finterval": geometry.interval}
+        metadata |= {"spacing": geometry.spacing, "finterval": geometry.interval}
         # A unit beside no resolution would make each pixel one unit wide.
         if fits:
-            said["unit"] = unit
+            metadata["unit"] = unit
         elif geometry.spacing and unit:
-            said |= {"unit": "pixel", "zunit": unit}
+            metadata |= {"unit": "pixel", "zunit": unit}
     return {
-        "metadata": None if form == "bare" else {key: said[key] for key in said if said[key]},
+        "metadata": None
+        if form == "bare"
+        else {key: metadata[key] for key in metadata if metadata[key]},
         "resolution": tagged.resolution if fits else None,
         "resolutionunit": TAG_UNITS.get(tagged.unit, 1) if fits else 1,
     }

@@ -1,0 +1,13 @@
+// Finds the lowest and highest of 64-bit integers, leaving out nodata. The result is two of them.
+#include "copy.cuh"
+
+extern "C" __global__ void run(const Copy copy) {
+  if (copy.y() >= copy.height) return;
+  From* range = (From*)copy.result;
+  for (int i = 0; i < 4; i++) {
+    const From value = copy.sample(copy.left() + 32 * i);
+    if (copy.is_nodata(value)) continue;
+    if (value < __ldcg(range)) atomicMin(range, value);
+    if (value > __ldcg(range + 1)) atomicMax(range + 1, value);
+  }
+}

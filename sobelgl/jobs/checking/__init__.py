@@ -1,0 +1,1 @@
+"""`--headless`: pairs frames with a reference, compares them, and explains a mismatch."""

@@ -1,0 +1,183 @@
+"""`-o`: reads, filters and writes at the same time on all cores, in bounded memory."""
+
+import sys
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, groupby
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sobelgl.core.errors import InputError
+from sobelgl.core.settings import WHITE, Region
+from sobelgl.core.threads import CORES, in_order, in_processes
+from sobelgl.engines import Engine
+from sobelgl.files.planning import Job
+from sobelgl.files.replacing import marked
+from sobelgl.files.source import FileError, Frame, Source, wrap_errors
+from sobelgl.files.stream import PIXELS_PER_THREAD, read_frames, threads_for
+from sobelgl.files.write import Target, Transaction, encode
+from sobelgl.jobs.recipe import Fetch, linking_once
+from sobelgl.jobs.writing.record import RecipeOf, record, shared_options
+
+MOST_BANDS = 32  # being filtered at once, which bounds memory on a large machine
+PROCESS_PIXELS = 300_000  # times the cores: in a smaller file, Python's share keeps threads waiting
+
+
+class Stopped(BaseException):
+    """Ends a worker's job once the batch has been interrupted."""
+
+
+class Read(NamedTuple):
+    """A frame, and where it came from."""
+
+    source: Source
+    number: int  # among the source's frames
+    frame: Frame
+
+
+def numbered_frames(sources: list[Source], recipe_of: RecipeOf) -> Generator[Read, None, None]:
+    """Yield every frame of these sources in order, with the slices that its recipe needs."""
+
+    def halo(source: Source, index: int) -> int:
+        return recipe_of(source, index, None).settings.z_halo
+
+    with closing(read_frames(sources, halo if sources[0].reading.volume else None)) as frames:
+        for source, run in groupby(frames, lambda pair: pair[0]):
+            yield from (Read(source, number, frame) for number, (_, frame) in enumerate(run))
+
+
+class Batch:
+    """Runs jobs, and counts saturated pixels. Setting `stop` abandons the unfinished results."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        recipe_of: RecipeOf,
+        overwrite: bool,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._engine, self._recipe_of, self._overwrite = engine, recipe_of, overwrite
+        self._stopped, self._counting = stop or threading.Event(), threading.Lock()
+        self._advance: Callable[[], object] = lambda: None
+        self.pixels = self.saturated = 0
+
+    def run(
+        self, jobs: list[Job], advance: Callable[[], object] = lambda: None
+    ) -> Generator[InputError, None, None]:
+        """Do every job that can be done, and yield the others' errors as they come.
+
+        `advance` is called for each frame. Files that share a base name appear together.
+        """
+        self._advance = advance
+        families = defaultdict(list)
+        for job in jobs:
+            families[job.base].append(job)
+        singles = [each for each in families.values() if sum(job.frames for job in each) == 1]
+        stacks = [each for each in families.values() if sum(job.frames for job in each) > 1]
+        if self._suits_processes(singles):
+            yield from self._in_processes(singles)
+            singles = []
+        # Single frames run side by side. A stack has all the cores to itself, and runs on a
+        # worker thread, where Ctrl-C cannot interrupt the renaming of its files.
+        side_by_side = min(len(singles), threads_for([job.sources[0] for (job,) in singles]))
+        for group, threads in ((singles, side_by_side), (stacks, 1)):
+            attempt = partial(self._attempt, cores=min(CORES, MOST_BANDS) // max(1, threads))
+            with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
+                yield from filter(None, results)
+
+    def _suits_processes(self, singles: list[list[Job]]) -> bool:
+        """Return whether there are many small files, for which threads would queue for the GIL."""
+        pixels = max((prod(job.sources[0].shape) for (job,) in singles), default=1)
+        can_fork = sys.platform == "linux" and self._engine.device is None
+        return can_fork and 1 < CORES < len(singles) / 4 and pixels < CORES * PROCESS_PIXELS
+
+    def _in_processes(self, singles: list[list[Job]]) -> Iterator[InputError]:
+        def attempt(family: list[Job]) -> tuple[str, int, int]:
+            self.pixels = self.saturated = 0
+            self._advance = lambda: None
+            return str(self._attempt(family, 0) or ""), self.pixels, self.saturated
+
+        # The first file loads the libraries and compiles the loops, for all the processes.
+        yield from filter(None, [self._attempt(singles[0], CORES)])
+        with closing(in_processes(attempt, singles[1:], CORES)) as results:
+            for error, pixels, saturated in results:
+                self.pixels, self.saturated = self.pixels + pixels, self.saturated + saturated
+                self._advance()
+                if error:
+                    yield InputError(error)
+
+    def _attempt(self, family: list[Job], cores: int) -> FileError | None:
+        try:
+            with Transaction(self._overwrite) as transaction:
+                for job in family:
+                    with wrap_errors(job.sources[0].path, "cannot be filtered"):
+                        self._job(transaction, job, cores if cores > 1 else 0)
+        except FileError as error:
+            return error
+        return None
+
+    def _job(self, transaction: Transaction, job: Job, threads: int) -> None:
+        def numbered_file(pair: tuple[str, Read]) -> None:
+            self._file(transaction, job, pair[0], iter(pair[1:]), 0)
+
+        with closing(numbered_frames(job.sources, self._recipe_of)) as reads:
+            if job.is_series:
+                pairs = zip(job.numberings(), reads, strict=True)
+                deque(in_order(numbered_file, pairs, threads_for(job.sources)), maxlen=0)
+            else:
+                self._file(transaction, job, next(job.numberings()), reads, threads)
+
+    def _file(
+        self,
+        transaction: Transaction,
+        job: Job,
+        numbering: str,
+        reads: Iterator[Read],
+        threads: int,
+    ) -> None:
+        first = next(reads)
+        recipe = self._recipe_of(*first)
+        if job.is_series:
+            options = recipe.options(first.source)
+        else:
+            options = shared_options(job.sources, self._recipe_of)
+        dtype = "uint8" if recipe.colours else recipe.settings.dtype
+        target = job.target(numbering, first.source, dtype)._replace(
+            record=marked(record(options), numbering),
+            coloured=bool(recipe.colours),
+            least_rows=1 + 8 * recipe.settings.radius,  # each band smooths the rows around it again
+        )
+        regions = list(Region.whole(target.shape).tiles(target.shape[-1], target.band_rows))
+        frames = ((read, self._fetcher(read.frame)) for read in chain([first], reads))
+        tasks = ((*frame, region) for frame in frames for region in regions)
+        threads = min(threads, prod(target.shape[-2:]) // PIXELS_PER_THREAD)
+        threads = threads if len(regions) > 1 or target.axes else 0
+        with closing(in_order(partial(self._band, target), tasks, threads)) as bands:
+            transaction.write(target, bands)
+
+    def _fetcher(self, frame: Frame) -> Fetch:
+        return linking_once(partial(self._engine.fetch, frame.pixels), frame.samples.shape)
+
+    def _band(self, target: Target, task: tuple[Read, Fetch, Region]) -> Any:
+        if self._stopped.is_set():
+            raise Stopped
+        read, fetch, region = task
+        recipe, samples = self._recipe_of(*read), read.frame.samples
+        with wrap_errors(read.source.path, "cannot be filtered"):
+            result = recipe.render(read.source, read.frame, fetch, region)
+        clips = target.dtype == "uint16" and not recipe.contrast and result.max() == WHITE
+        saturated = np.count_nonzero(result == WHITE) if clips else 0
+        with self._counting:
+            self.pixels += region.width * region.height
+            self.saturated += int(saturated)
+            if region.y + region.height == target.shape[-2]:
+                self._advance()
+        if target.takes_mask and samples.dtype.kind == "f":
+            plain = recipe.settings.unscaled()._replace(smooth=0.0)
+            result = np.ma.array(result, mask=np.isnan(fetch(plain, region)))
+        return encode(target, result)

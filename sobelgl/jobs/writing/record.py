@@ -1,0 +1,77 @@
+"""Options as text: the record in a result's own file, and a command that makes it again."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from sobelgl import __version__
+from sobelgl.core.settings import Settings
+from sobelgl.files.source import Frame, Source
+from sobelgl.jobs.recipe import Recipe
+
+RecipeOf = Callable[[Source, int, Frame | None], Recipe]
+
+
+def shared_options(sources: Sequence[Source], recipe_of: RecipeOf) -> dict[str, object]:
+    """Return the options that hold for all these sources, with a list where channels differ."""
+
+    def options(source: Source) -> dict[str, object]:
+        firsts = map(source.channels.frame, range(source.channels.length))
+        channels = [recipe_of(source, index, None).options(source) for index in firsts]
+        merged = channels[0]
+        for name in merged.keys() & {"smooth", "threshold"}:
+            if any(each[name] != merged[name] for each in channels):
+                merged[name] = ",".join(str(each[name]) for each in channels)
+        return merged
+
+    first, *others = map(options, sources)
+    return {name: v for name, v in first.items() if all(each.get(name) == v for each in others)}
+
+
+def _words(options: Mapping[str, object]) -> list[str]:
+    pairs = ([f"--{name}", *[str(value)] * (value is not True)] for name, value in options.items())
+    return [word for pair in pairs for word in pair]
+
+
+def record(options: Mapping[str, object]) -> str:
+    """Return the text that a result carries: the version, and then the options."""
+    return shlex.join(["sobelgl", __version__, *_words(options)])
+
+
+def recorded_words(text: str) -> list[str]:
+    """Return the options in a record. Raises ValueError if its quoting is broken."""
+    return shlex.split(text, comments=True)[2:]
+
+
+def command(source: Source, options: Mapping[str, object], result: Path) -> str:
+    """Return the command that makes a result, quoted for this platform's shell."""
+    kind = Settings(measure=str(options.get("measure", "l1")), view=str(options["view"]))
+    defaults: list[tuple[str, object]] = [("view", "edges"), ("measure", "l1")]
+    defaults += [("smooth", 0)] * (not kind.is_outline) + [("threshold", "0.0")] * (
+        not kind.is_mask
+    )
+    needed = {name: value for name, value in options.items() if (name, value) not in defaults}
+    inputs = map(_argument, _inputs(source))
+    return _joined(["sobelgl", *inputs, "-o", _argument(result), *_words(needed)])
+
+
+def _inputs(source: Source) -> list[Path]:
+    """Return a source's files, or their folder if they fill it."""
+    folder = source.path.parent
+    whole = len(source.files) > 1 and set(source.files) == set(folder.iterdir())
+    return [folder] if whole else list(source.files)
+
+
+def _argument(path: Path) -> str:
+    return f".{os.sep}{path}" if str(path).startswith("-") else str(path)
+
+
+def _joined(arguments: Iterable[str]) -> str:
+    if os.name != "nt":
+        return shlex.join(arguments)
+    # No name there can hold a double quote.
+    return " ".join(
+        word if re.fullmatch(r"[\w.:\\/-]+", word) else f'"{word}"' for word in arguments
+    )

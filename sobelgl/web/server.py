@@ -1,0 +1,137 @@
+"""`--serve`: one page and its WebSocket, on the loopback address and behind a random token."""
+
+import json
+import logging
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+
+from sobelgl.core.errors import InputError, one_line
+from sobelgl.gl.events import Resized
+from sobelgl.web import NEEDS_EXTRA
+from sobelgl.web.messages import MAX_BYTES, event_of
+from sobelgl.web.pages import Page, Status
+from sobelgl.web.screen import WebScreen
+
+try:
+    from websockets import CloseCode, ConnectionClosed, Request, Response
+    from websockets.sync.server import ServerConnection, serve
+except ImportError:
+    raise InputError(NEEDS_EXTRA.format("websockets")) from None
+
+HOST = "127.0.0.1"
+FAREWELL = 1.0  # the most seconds to wait for pages to be told of the end
+PAGE = """<!doctype html><meta charset="utf-8"><title>sobelgl</title><link rel="icon" href="data:,">
+<meta name="viewport" content="width=device-width">
+<body><script type="module" nonce="{nonce}">{script}\nconnect();</script>"""
+
+_quiet = logging.getLogger(__name__)  # websockets logs a traceback for each refused connection
+_quiet.setLevel(logging.CRITICAL)
+
+
+class Server(WebScreen):
+    """Listens on a port, or on any free one for 0. Raises InputError if it cannot."""
+
+    def __init__(self, port: int) -> None:
+        super().__init__()
+        self._path, self._lock = f"/?token={secrets.token_urlsafe(24)}", threading.Lock()
+        self._senders: set[threading.Thread] = set()
+        try:
+            server = serve(
+                self._converse,
+                HOST,
+                port,
+                process_request=self._respond,
+                max_size=MAX_BYTES,
+                compression=None,
+                ping_interval=None,
+                close_timeout=FAREWELL,
+                server_header=None,
+                logger=_quiet,
+            )
+        except OSError as error:
+            self.cleanup.close()
+            cause = one_line(error).partition(" (")[0]
+            raise InputError(
+                f"cannot serve on port {port}: {cause}; 0 takes any free one"
+            ) from error
+        self._port = server.socket.getsockname()[1]
+        self.url = f"http://{HOST}:{self._port}{self._path}"
+        threading.Thread(target=server.serve_forever, name="sobelgl-server", daemon=True).start()
+        self.cleanup.defer(server.shutdown)
+        self.cleanup.defer(self._wait_for_senders)
+
+    @property
+    def directions(self) -> str:
+        """What to tell the user."""
+        forward = f"ssh -N -L {self._port}:{HOST}:{self._port} {socket.gethostname()}"
+        return f"Open {self.url}\nFrom another machine, first run: {forward}"
+
+    def _wait_for_senders(self) -> None:
+        deadline = time.monotonic() + FAREWELL
+        for sender in tuple(self._senders):
+            sender.join(max(0, deadline - time.monotonic()))
+
+    def _respond(self, connection: ServerConnection, request: Request) -> Response | None:
+        """Refuse a request, answer it with the page, or return None to accept a WebSocket."""
+        headers = request.headers
+        own = [f"http://{host}" for host in headers.get_all("Host")]  # SSH may change the port
+        has_token = secrets.compare_digest(ascii(request.path), ascii(self._path))
+        if not has_token or headers.get_all("Origin") not in ([], own):
+            return connection.respond(
+                HTTPStatus.FORBIDDEN, "Open the address that sobelgl printed."
+            )
+        if "Upgrade" in headers:
+            return None
+        nonce, script = (
+            secrets.token_hex(16),
+            Path(__file__).with_name("page.js").read_text("utf-8"),
+        )
+        response = connection.respond(HTTPStatus.OK, PAGE.format(nonce=nonce, script=script))
+        del response.headers["Content-Type"]
+        policy = (
+            f"default-src 'none'; script-src 'nonce-{nonce}'; connect-src 'self'; img-src data:"
+        )
+        response.headers.update(
+            {
+                "Content-Type": "text/html; charset=utf-8",
+                "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
+                "Cache-Control": "no-store",
+                "Referrer-Policy": "no-referrer",
+            }
+        )
+        return response
+
+    def _converse(self, connection: ServerConnection) -> None:
+        """Pass on one page's events, while another thread sends it pictures."""
+        page = Page()
+        sender = threading.Thread(target=self._send, args=(connection, page), daemon=True)
+        with self._lock:
+            sender.start()
+            self._senders.add(sender)
+        try:
+            for text in connection:
+                if (message := json.loads(text)) == ["drawn"]:
+                    self.broadcast.acknowledge(page)
+                else:
+                    self.post(event_of(message))
+        except ValueError:
+            connection.close(CloseCode.POLICY_VIOLATION, "not a key, the mouse or a size")
+        finally:
+            self.broadcast.acknowledge(page, gone=True)
+            with self._lock:
+                self._senders.remove(sender)
+                if not self._senders:
+                    self.post(Resized((0, 0), 1.0))  # as a minimised window is, which draws nothing
+
+    def _send(self, connection: ServerConnection, page: Page) -> None:
+        def send(news: bytes | Status) -> None:
+            connection.send(json.dumps(news._asdict()) if isinstance(news, Status) else news)
+
+        with suppress(ConnectionClosed):
+            self.broadcast.serve(page, send)
+            connection.close()

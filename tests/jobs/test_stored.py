@@ -1,0 +1,35 @@
+"""The results in tests/stored, which 0.2.0 wrote, still open whole and serve as references."""
+
+from pathlib import Path
+
+import pytest
+from samples import only
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "edges.tif",
+        "split.png",
+        "edges.jpg --tolerance 3000",
+        "series",
+        "smoothed.tif --ignore-border",
+    ],
+)
+def test_they_match_with_the_options_that_they_record(command, reference):
+    name, *options = reference.split()
+    status, stdout, _ = command(STORED / "input.tif", "--reference", STORED / name, *options)
+    assert (status, stdout[:6]) == (0, "match:")
+
+
+def test_the_old_border_is_named(command):
+    status, stdout, _ = command(STORED / "input.tif", "--reference", STORED / "smoothed.tif")
+    assert (status, "0.2.0; --ignore-border" in stdout) == (1, True)
+
+
+def test_they_keep_their_axes_calibration_and_record():
+    source = only(STORED / "edges.tif")
+    assert (source.axes, source.geometry.resolution, source.geometry.unit) == ("C", (4, 4), "um")
+    assert source.record.startswith("sobelgl 0.2.0 --view edges --measure l2")

@@ -1,0 +1,141 @@
+"""The page, in Chromium."""
+
+import base64
+import shutil
+
+import imagecodecs
+import needs
+import numpy as np
+import pytest
+from frames import edges, noise
+from screen import AREA, BAR, HEIGHT, TIMELINE, WIDTH, as_screen, eventually
+
+pytestmark = [needs.egl, needs.chromium]
+
+FRAME = noise((AREA, WIDTH)) % 1177
+OPTIONS = "--serve", "0", "--strength", "9", "--backend", "cpu"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-sandbox"]
+        )
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens an address. The test fails if a page has an error, or asks for anything else."""
+    pages, problems = [], []
+
+    def open_tab(url, ratio=1):
+        size = {"width": WIDTH // ratio, "height": HEIGHT // ratio}
+        pages.append(page := browser.new_page(viewport=size, device_scale_factor=ratio))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url == url or problems.append(request.url))
+        page.goto(url)
+        return page
+
+    yield open_tab
+    for page in pages:
+        page.close()
+    assert not problems
+
+
+def drawn(page):
+    url = page.evaluate("document.querySelector('canvas').toDataURL()")
+    return imagecodecs.png_decode(base64.b64decode(url.partition(",")[2]))[..., :3]
+
+
+def looks(page, test):
+    def check():
+        pixels = drawn(page)
+        assert test(pixels)
+        return pixels
+
+    return eventually(check)
+
+
+def shows(page, wanted):
+    looks(page, lambda pixels: np.array_equal(pixels[: len(wanted), :, 0], as_screen(wanted)))
+
+
+def titled(page, text):
+    def check():
+        assert text in page.title()
+
+    eventually(check)
+
+
+def test_keys_need_no_click_and_the_view_outlives_its_tabs(serving, tab, tmp_path):
+    name = "<img src=x onerror=alert(1)>.npy"
+    np.save(tmp_path / name, FRAME)
+    app = serving("-m", "sobelgl", name, *OPTIONS)
+    page = tab(app.url)
+    titled(page, name)
+    for key in ("+", "+", "+", "+", "m"):
+        page.keyboard.press(key)
+    shows(page, wanted := edges(FRAME, 18, "l2", "uint16"))
+    shown = imagecodecs.png_decode(page.screenshot())[:AREA, :, 0]
+    assert np.array_equal(shown, as_screen(wanted))
+    page.reload()
+    shows(page, wanted)
+    shows(second := tab(app.url), wanted)
+    page.close()
+    second.keyboard.press("Control+s")
+    second.keyboard.press("Escape")
+    second.get_by_text("sobelgl has ended.").wait_for()
+    assert (app.finish(), second.locator("img").count()) == ((0, ""), 0)
+    assert len(list(tmp_path.glob("*_sobel.*"))) == 2
+
+
+def test_the_picture_follows_the_size_and_the_pixel_ratio(serving, tab):
+    page = tab(serving("-m", "sobelgl", *OPTIONS).url, ratio=2)
+    looks(page, lambda pixels: pixels.shape == (HEIGHT, WIDTH, 3))
+    page.set_viewport_size({"width": 501, "height": 333})
+    looks(page, lambda pixels: pixels.shape == (666, 1002, 3))
+
+
+def test_the_mouse_zooms_pans_scrubs_and_sets_the_contrast(serving, tab, tmp_path):
+    np.save(tmp_path / "a.npy", np.stack([FRAME[: AREA - TIMELINE]] * 4))
+    page = tab(serving("-m", "sobelgl", "a.npy", "--view", "image", *OPTIONS).url)
+    looks(page, lambda pixels: pixels.shape == (HEIGHT, WIDTH, 3))
+
+    def drag(start, end, button="left"):
+        page.mouse.move(*start)
+        page.mouse.down(button=button)
+        page.mouse.move(*end)
+        page.mouse.up(button=button)
+
+    drag((9, HEIGHT - BAR - 9), (WIDTH - 9, HEIGHT - BAR - 9))
+    titled(page, "[4/4]")
+    page.keyboard.press("Shift+ArrowLeft")
+    titled(page, "[3/4]")
+    page.mouse.move(0, 0)
+    page.mouse.wheel(0, -300)
+    before = looks(page, lambda p: p[:99].std() > 50 and np.array_equal(p[:99:2], p[1:100:2]))
+    drag((400, 300), (300, 260))
+    looks(page, lambda pixels: np.array_equal(pixels[:99, :99], before[40:139, 100:199]))
+    drag((900, 300), (100, 300), "right")
+    looks(page, lambda pixels: pixels[:99].std() < 10)
+
+
+def test_a_page_says_when_its_link_is_down_and_no_other_origin_can_connect(serving, tab, browser):
+    app = serving("-m", "sobelgl", *OPTIONS)
+    titled(page := tab(app.url), "diatoms")
+    other = browser.new_page()
+    assert other.goto(app.url.replace("127.0.0.1", "localhost").partition("?")[0]).status == 403
+    attempt = """url => new Promise(done => {
+        const socket = new WebSocket(url);
+        socket.onopen = () => done("open"), socket.onerror = () => done("refused");
+    })"""
+    address = app.url.replace("http", "ws")
+    assert (other.evaluate(attempt, address), page.evaluate(attempt, address)) == (
+        "refused",
+        "open",
+    )
+    app.process.kill()
+    page.get_by_text("Trying again").wait_for()
