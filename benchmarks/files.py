@@ -18,6 +18,7 @@ from measure import Row, picture, size
 
 import sobelgl
 from sobelgl.core.threads import CORES
+from sobelgl.files.finding import discover
 
 SCRIPT = Path(__file__).with_name("opencv_script.py")
 LARGE, SMALL = (2048, 2048), (777, 1001)
@@ -32,11 +33,35 @@ def georeferenced(path: Path, frame: np.ndarray) -> None:
         file.write(np.triu(frame, -1500), 1)
 
 
+def scan(path: Path, frame: np.ndarray) -> None:
+    import nibabel
+
+    slices = np.stack([np.roll(frame, n) for n in range(200)]).view("int16")
+    nibabel.Nifti1Image(slices.T, np.eye(4)).to_filename(path)
+
+
+def sky(path: Path, frame: np.ndarray) -> None:
+    from astropy.io import fits
+
+    fits.writeto(path, frame, fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN"}))
+
+
+# The kinds of file that are not named .tif, and those that need a library.
+FORMATS = {
+    "PNG": "png",
+    "FITS": "fits",
+    "NIfTI of 200 slices": "nii",
+    "gzipped NIfTI of 200 slices": "nii.gz",
+}
+LIBRARIES = {"GeoTIFF": "rasterio", "FITS": "astropy"}
 WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {
     "PNG": cv2.imwrite,
     "LZW TIFF": cv2.imwrite,  # in strips of 8 KB
     "Deflate TIFF": lambda path, frame: cv2.imwrite(path, frame, [cv2.IMWRITE_TIFF_COMPRESSION, 8]),
     "GeoTIFF": georeferenced,
+    "FITS": sky,
+    "NIfTI of 200 slices": scan,
+    "gzipped NIfTI of 200 slices": scan,
     "TIFF of 40 frames": lambda path, frame: tifffile.imwrite(
         path, np.stack([np.roll(frame, n) for n in range(40)])
     ),
@@ -46,7 +71,9 @@ WRITERS: dict[str, Callable[[Path, np.ndarray], object]] = {
 class Job(NamedTuple):
     name: str
     options: str
-    error: float = 0  # by which the script's pixels may differ, bar one in a thousand
+    error: float = 0  # by which the script's pixels may differ, bar a few
+    few: float = 0.001
+    peer: str = "OpenCV script"
 
 
 JOBS = {
@@ -57,17 +84,23 @@ JOBS = {
     "smooth": Job("float32, sigma 2", "--smooth 2", 0.05),
     "mask": Job("a mask, sigma 2", "--smooth 2 --threshold 100 --view mask"),
     "select": Job("5 frames of float32", "--select frame=21-25"),
-    "georeferenced": Job("float32", ""),
+    "outlines": Job("outlines", "--measure canny --smooth 2 --threshold 140:280", few=0.04),
+    "georeferenced": Job("float32", "", peer="rasterio and OpenCV script"),
+    "sky": Job("float32", "", peer="astropy and OpenCV script"),
+    "volume": Job("a volume's edges", "--volume", peer="nibabel and SciPy script"),
 }
 # The kind of file, how many for two cores, their size, and the jobs that are done on them.
 CASES = [
-    ("PNG", 24, LARGE, "uint16 picture overlay mask"),
+    ("PNG", 24, LARGE, "uint16 picture overlay mask outlines"),
     ("PNG", 300, (480, 640), "uint16"),
     ("PNG", 1000, (64, 64), "uint16"),
-    ("LZW TIFF", 40, LARGE, "uint16"),
+    ("LZW TIFF", 40, (1500, 1900), "uint16"),
     ("Deflate TIFF", 40, LARGE, "uint16"),
     ("GeoTIFF", 12, LARGE, "georeferenced"),
     ("GeoTIFF", 200, (256, 256), "georeferenced"),
+    ("FITS", 24, LARGE, "sky"),
+    ("NIfTI of 200 slices", 1, (512, 512), "volume"),
+    ("gzipped NIfTI of 200 slices", 1, (512, 512), "volume"),
     ("TIFF of 40 frames", 1, LARGE, "float32 smooth select"),
     ("PNG", 1, (6007, 5003), "uint16"),
     ("PNG", 1, SMALL, "uint16 picture"),
@@ -88,10 +121,17 @@ def least_times(commands: dict[Path, list]) -> list[float]:
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-def share_of_bytes(ours: Path, theirs: Path, error: float) -> float:
+def first_frame(path: Path) -> np.ndarray:
+    if path.suffix in (".png", ".tif"):
+        return cv2.imread(path, cv2.IMREAD_UNCHANGED)
+    with discover([path])[0][0].open() as read:
+        return read(0).samples
+
+
+def share_of_bytes(ours: Path, theirs: Path, job: Job) -> float:
     """Makes sure first that the two did the same job."""
-    got, wanted = (cv2.imread(min(out.iterdir()), cv2.IMREAD_UNCHANGED) for out in (ours, theirs))
-    assert np.isclose(got, wanted, 0, error, equal_nan=True).mean() > 0.999
+    got, wanted = (first_frame(min(out.iterdir())) for out in (ours, theirs))
+    assert np.isclose(got, wanted, 0, job.error, equal_nan=True).mean() > 1 - job.few
     written, other = (sum(f.stat().st_size for f in out.iterdir()) for out in (ours, theirs))
     return written / other
 
@@ -100,11 +140,11 @@ def rows() -> Iterator[Row]:
     compileall.compile_dir(sobelgl.__path__[0], quiet=1)  # as pip does
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     for kind, count, shape, jobs in CASES:
-        if kind == "GeoTIFF" and not find_spec("rasterio"):
+        if not find_spec(LIBRARIES.get(kind, "numpy")):
             continue
         with tempfile.TemporaryDirectory() as folder:
             given, ours, theirs = (Path(folder, name) for name in ("in", "ours", "theirs"))
-            format, frame = "png" if kind == "PNG" else "tif", picture(shape, "uint16")
+            format, frame = FORMATS.get(kind, "tif"), picture(shape, "uint16")
             given.mkdir()
             for n in range(count):
                 WRITERS[kind](given / f"{n:04}.{format}", np.roll(frame, n))
@@ -117,10 +157,9 @@ def rows() -> Iterator[Row]:
                 command = ["-m", "sobelgl", inputs, "-o", ours, "--format", format]
                 script = [SCRIPT, given, theirs, key, f".{format}"]
                 seconds = least_times({ours: command + job.options.split(), theirs: script})
-                share = share_of_bytes(ours, theirs, job.error)
+                share = share_of_bytes(ours, theirs, job)
                 case = f"{files} {kind} to {job.name} ({share:.0%} of the bytes)"
-                peer = "rasterio and OpenCV script" if kind == "GeoTIFF" else "OpenCV script"
-                yield Row(case, size(shape), seconds[0], peer, seconds[1])
+                yield Row(case, size(shape), seconds[0], job.peer, seconds[1])
             if "frames" in kind:
                 (seconds,) = least_times({ours: ["-m", "sobelgl", inputs, "--sharpness"]})
                 yield Row(f"1 {kind} to sharpness and focus", size(shape), seconds)

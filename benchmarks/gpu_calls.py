@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import cupy
 import torch
@@ -12,6 +13,7 @@ from measure import SHAPES, Row, on_device, size, wall_time, wall_times
 
 from sobelgl import sobel
 
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False  # it would round 16-bit samples
 ACROSS = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]], device="cuda")
@@ -24,7 +26,7 @@ timed = partial(wall_time, finish=torch.cuda.synchronize)
 
 def by_cupy(frames: cupy.ndarray, smooth: float = 0) -> cupy.ndarray:
     if smooth:
-        frames = ndimage.gaussian_filter(frames, smooth, output="float32", mode="nearest")
+        frames = ndimage.gaussian_filter(frames, smooth, output="float32")
     if frames.ndim == 2:
         return combine(*(ndimage.sobel(frames, axis, "float32", "nearest") for axis in (0, 1)))
     # `sobel` would smooth along the stack too.
@@ -51,6 +53,40 @@ def beside(library: str, frames: list, smooth: float = 0) -> Row:
     return Row(case, size(frames[0].shape), ours, name, theirs)
 
 
+def sliced(padded: Any) -> Any:
+    """l1 from slices of a padded frame, for a compiler to fuse."""
+    across, down = padded[:, 2:] - padded[:, :-2], padded[2:] - padded[:-2]
+    gx = across[:-2] + across[2:] + 2 * across[1:-1]
+    return abs(gx) + abs(down[:, :-2] + down[:, 2:] + 2 * down[:, 1:-1])
+
+
+def compilers(shape: tuple[int, int]) -> Iterator[Row]:
+    frames, case = on_device(shape, "float32"), "float32, beside compilers"
+    tensors = [torch.as_tensor(frame, device="cuda") for frame in frames]
+    pad = partial(torch.nn.functional.pad, pad=(1,) * 4, mode="replicate")
+    fused = torch.compile(lambda frame: sliced(pad(frame[None])[0]), dynamic=False)
+    assert fused(tensors[0]).equal(sobel(tensors[0]))
+    ours = timed(sobel, tensors)
+    yield Row(case, size(shape), ours, "torch.compile", timed(fused, tensors))
+    if find_spec("jax"):
+        import jax
+
+        fused, last = jax.jit(lambda frame: sliced(jax.numpy.pad(frame, 1, "edge"))), [None]
+        arrays = [jax.numpy.asarray(frame.get()) for frame in frames]
+        assert (fused(arrays[0]) == sobel(frames[0]).get()).all()
+        run = lambda array: last.__setitem__(0, fused(array))  # noqa: E731
+        theirs = wall_time(run, arrays, finish=lambda: last[0].block_until_ready())
+        yield Row(case, size(shape), ours, "jax.jit", theirs)
+
+
+def channels_last() -> Row:
+    dense = [torch.rand(256, 3, 224, 224, device="cuda") for _ in range(2)]
+    batches = [batch.contiguous(memory_format=torch.channels_last) for batch in dense]
+    assert sobel(batches[0]).equal(sobel(dense[0]))
+    times = timed(sobel, batches), timed(sobel, dense)
+    return Row("PyTorch, channels_last", size(dense[0].shape), times[0], "dense", times[1])
+
+
 def other_arrays(shape: tuple[int, int]) -> Iterator[Row]:
     """Each beside a CuPy array of float32 on the default stream. All give float32."""
     frames = on_device(shape, "float32")
@@ -67,9 +103,9 @@ def other_arrays(shape: tuple[int, int]) -> Iterator[Row]:
         yield row("CuPy, float32, on another stream", timed(sobel, frames))
     yield row("CuPy, float32, mask", timed(partial(sobel, view="mask", threshold=99), frames))
     yield row("CuPy, float32, nodata", timed(partial(sobel, nodata=0), frames))
+    yield row("CuPy, float32, auto threshold", timed(partial(sobel, view="mask"), frames))
     yield row("CuPy, float32, auto smoothing", timed(partial(sobel, smooth="auto"), frames))
     if find_spec("jax"):
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         import jax
 
         arrays = [jax.numpy.asarray(frame.get()) for frame in frames]
@@ -89,3 +125,6 @@ def rows() -> Iterator[Row]:
         arrays = on_device(shape, "int16")
         yield from (beside("CuPy", arrays, sigma) for sigma in (1, 2, 4, 16))
     yield from other_arrays(SHAPES[2])
+    yield channels_last()
+    for shape in SHAPES[2], SHAPES[-1]:
+        yield from compilers(shape)

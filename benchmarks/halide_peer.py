@@ -1,7 +1,8 @@
 """The filter as a Halide user would write and schedule it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import product
 
 import halide as hl
 
@@ -50,3 +51,31 @@ def pipeline(source: str, result: str, sigma: float, strip: int) -> Callable:
     for stage in stages:
         stage.store_at(edges, strips).compute_at(edges, y).vectorize(x, lanes)
     return edges.compile_to_callable([frame])
+
+
+def volume_pipelines() -> Iterator[Callable]:
+    """run(volume, out) for l1 of int16, with the sums along z inlined or kept for each row."""
+    lanes = hl.get_host_target().natural_vector_size(hl.Float(32))
+    for kept, strip in product((False, True), (8, 64)):
+        x, y, z, strips = map(hl.Var, ("x", "y", "z", "strips"))
+        volume = hl.ImageParam(hl.Int(16), 3)
+        wide, deep, column, edges = (hl.Func() for _ in range(4))
+        wide[x, y, z] = hl.cast(hl.Int(32), hl.BoundaryConditions.repeat_edge(volume)[x, y, z])
+        before, own, after = (wide[x, y, z + n] for n in (-1, 0, 1))
+        deep[x, y, z] = before + 2 * own + after, after - before
+        up, mid, down = (deep[x, y + n, z] for n in (-1, 0, 1))
+        column[x, y, z] = (
+            up[0] + 2 * mid[0] + down[0],
+            down[0] - up[0],
+            up[1] + 2 * mid[1] + down[1],
+        )
+        left, mid, right = (column[x + n, y, z] for n in (-1, 0, 1))
+        gy, gz = (hl.abs(left[n] + 2 * mid[n] + right[n]) for n in (1, 2))
+        edges[x, y, z] = hl.cast(
+            hl.Float(32), hl.cast(hl.Int(32), hl.abs(right[0] - left[0]) + gy + gz)
+        )
+        edges.split(y, strips, y, strip).parallel(z).vectorize(x, lanes)
+        if kept:
+            deep.store_at(edges, strips).compute_at(edges, y).vectorize(x, lanes)
+        column.compute_at(edges, y).vectorize(x, lanes)
+        yield edges.compile_to_callable([volume])

@@ -40,7 +40,11 @@ class NppStream(ctypes.Structure):
 def ours(engine: CudaEngine, frames: list, settings: Settings) -> float:
     outs = [cupy.empty(frame.shape, settings.dtype) for frame in frames]
     sources, targets = ([on_gpu(array).view for array in arrays] for arrays in (frames, outs))
-    whole, textures, handles = Region.whole(frames[0].shape), Textures(), [0] * len(frames)
+    whole, textures, handles = (
+        Region.whole(frames[0].shape),
+        Textures(engine.wait),
+        [0] * len(frames),
+    )
     if settings.kernel == "texture":
         # A texture needs aligned rows.
         pitch = DeviceArray.dense(0, frames[0].shape, sources[0].dtype, 512).strides[0]
@@ -51,7 +55,9 @@ def ours(engine: CudaEngine, frames: list, settings: Settings) -> float:
     with engine.context:
         launch, n = engine.kernels.filter(sources[0], targets[0], settings, whole), len(sources)
         seconds = gpu_time(
-            lambda i: launch(sources[i % n].pointer, targets[i % n].pointer, 0, handles[i % n])
+            lambda i: launch(
+                sources[i % n].pointer, targets[i % n].pointer, 0, texture=handles[i % n]
+            )
         )
         textures.destroy()
     np.testing.assert_array_equal(
@@ -102,7 +108,6 @@ def rows() -> Iterator[Row]:
         frames = on_device(shape, "int16")
         tuned, peer = ours(engine, frames, narrow), npp(frames)
         yield Row("int16 to uint16, l1", size(shape), tuned, "device copy", copy(frames, "uint16"))
-        yield Row("int16 to uint16, l1", size(shape), tuned, "NPP (writes float32)", peer)
         texture = ours(engine, frames, narrow._replace(kernel="texture"))
         yield Row("int16 to uint16, l1", size(shape), tuned, "the sample's texture kernel", texture)
         yield Row(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sobelgl import choose
 from sobelgl.core.resources import SAMPLE
 
 # Inputs are rotated through at least this many bytes, so that no cache holds them.
@@ -66,6 +67,28 @@ def picture(shape: tuple[int, int], dtype: str = "int16", seed: int = 0) -> np.n
     repeats = [-(-n // m) for n, m in zip(shape, sample.shape, strict=True)]
     tiled = np.tile(sample, repeats)[: shape[0], : shape[1]]
     return (tiled + np.random.default_rng(seed).integers(0, 16, shape, np.uint16)).astype(dtype)
+
+
+def outline_cases(shape: tuple[int, int]) -> dict[str, tuple[np.ndarray, tuple[float, float]]]:
+    """A usual frame and the two worst kinds for linking, each with its thresholds at sigma 2."""
+    y, x = (
+        np.float32(each - n / 2)
+        for each, n in zip(np.ogrid[: shape[0], : shape[1]], shape, strict=True)
+    )
+    radius = np.hypot(y, x)
+    # One bright spot in the middle keeps a weak line that covers a sixth of the frame.
+    arm = (50 + 50 * np.sin(radius * (np.pi / 6) - np.arctan2(y, x))) * (
+        1 + 9 * np.exp(-((radius / 12) ** 2))
+    )
+    usual = picture(shape, "uint16")
+    return {
+        "outlines": (usual, choose(usual, measure="canny", smooth=2)["threshold"]),
+        "outlines of a spiral": (arm.astype("uint16"), (30, 500)),
+        "outlines of noise": (
+            np.random.default_rng(0).integers(0, 4096, shape, "uint16"),
+            (0, 900),
+        ),
+    }
 
 
 _remembered = cache(picture)

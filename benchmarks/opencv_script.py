@@ -21,7 +21,9 @@ def narrowed(values: np.ndarray) -> np.ndarray:
 
 
 def smoothed(frame: np.ndarray) -> np.ndarray:
-    return edges(cv2.GaussianBlur(frame.astype(np.float32), (17, 17), 2, **BORDER))
+    return edges(
+        cv2.GaussianBlur(frame.astype(np.float32), (17, 17), 2, borderType=cv2.BORDER_REFLECT)
+    )
 
 
 def picture(frame: np.ndarray) -> np.ndarray:
@@ -39,7 +41,14 @@ def overlay(frame: np.ndarray) -> np.ndarray:
     return cv2.blendLinear(ink, under, share, 1 - share)
 
 
+def outlines(frame: np.ndarray) -> np.ndarray:
+    blurred = cv2.GaussianBlur(frame, (17, 17), 2).view(np.int16)
+    gx, gy = (cv2.Sobel(blurred, cv2.CV_16S, dx, 1 - dx) for dx in (1, 0))
+    return cv2.Canny(gx, gy, 140, 280, L2gradient=True)
+
+
 JOBS = {
+    "outlines": outlines,
     "float32": edges,
     "uint16": lambda frame: narrowed(edges(frame)),
     "picture": picture,
@@ -61,6 +70,21 @@ def convert(path: Path, each=map) -> None:
             frame = given.read(1, masked=True, out_dtype="float32").filled(np.nan)
         with rasterio.open(name, "w", **profile) as result:
             result.write(edges(frame), 1)
+        return
+    if job == "sky":
+        from astropy.io import fits
+
+        frame, header = fits.getdata(path, header=True)
+        fits.writeto(name, edges(frame), header)
+        return
+    if job == "volume":
+        import nibabel
+        from scipy import ndimage
+
+        scan = nibabel.load(path)
+        samples = np.asarray(scan.dataobj).T
+        l1 = sum(each(lambda axis: np.abs(ndimage.sobel(samples, axis, "float32")), range(3)))
+        nibabel.Nifti1Image(l1.T, scan.affine).to_filename(results / f"{path.name[:4]}{suffix}")
         return
     part = (20, 5) if job == "select" else ()
     _, frames = cv2.imreadmulti(path, *part, flags=cv2.IMREAD_UNCHANGED)

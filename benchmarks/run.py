@@ -15,8 +15,11 @@ from sobelgl.engines.cuda.driver import driver_installed
 SECTIONS = {
     "kernels": driver_installed(),
     "gpu_calls": driver_installed(),
+    "gpu_features": driver_installed(),
     "cpu_calls": True,
+    "cpu_features": True,
     "window": "DISPLAY" in os.environ,
+    "browser": True,
     "files": True,
     "startup": "DISPLAY" in os.environ,
 }

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -18,18 +19,20 @@ from measure import SHAPES, Row, picture, size
 from OpenGL import GL
 
 from sobelgl import PixelBuffer, Viewer
+from sobelgl.core.options import Options
 from sobelgl.core.settings import Region
 from sobelgl.engines import Engine, open_engine
 from sobelgl.files.finding import discover
+from sobelgl.files.normalise import Stored, normalised
 from sobelgl.files.reading import PLAIN
 from sobelgl.gl.events import Button, Key, Pointer
 from sobelgl.gl.window import Window
-from sobelgl.jobs.request import Request
 from sobelgl.viewer.drawing.display import Display
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.files import FileFeed
 from sobelgl.viewer.feeds.picture import Picture
-from sobelgl.viewer.loop import SIZE, Loop
+from sobelgl.viewer.loop import Loop
+from sobelgl.viewer.screens import SIZE
 from sobelgl.viewer.state import State, camera, starting, tuned
 from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.tasks.saving import Saver
@@ -68,11 +71,16 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
     def frame_time(state: State) -> float:
         return mean_time(partial(display.draw, state, scene, afresh=True), GL.glFinish, 0.6)
 
+    def outlines(state: State) -> None:
+        tuning = state.tuning.with_smooth(2.0).with_thresholds(140, next(thresholds))
+        display.draw(tuned(state._replace(outlines=True), tuning), scene)
+
     def bare() -> None:
         with buffer.map():
             pass
         buffer.upload()
 
+    thresholds = cycle([280.0, 320.0])
     with closing(Display(window, engine)) as display:
         for shape in (SHAPES[1], SHAPES[2], SHAPES[-1]):
             scene = Scene(Picture(engine.load(picture(shape))), "picture")
@@ -89,9 +97,16 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
                         yield Row(f"{name}, edges", pixels, ours, "the sample's way", sample)
                 smoothed = frame_time(tuned(state, tuning.with_smooth(2.0)))
                 yield Row(f"{name}, edges at sigma 2", pixels, smoothed, "edges", ours)
+                retraced = mean_time(partial(outlines, state), GL.glFinish, 0.6)
+                yield Row(f"{name}, outlines at a new threshold", pixels, retraced, "edges", ours)
                 both = frame_time(state._replace(view="overlay"))
                 yield Row(f"{name}, edges over image", pixels, both, "edges", ours)
             yield Row(f"{name}, edges, with the swap", pixels, frame_time(state))
+            rgb = normalised(Stored(np.dstack([picture(shape, "uint16")] * 3)))
+            scene = Scene(Picture.of(engine.load(rgb.samples), rgb, None, engine), "picture")
+            with patch.object(window, "swap", GL.glFlush):
+                coloured = frame_time(state._replace(view="overlay"))
+            yield Row(f"{name}, edges over colour", pixels, coloured, "over grey", both)
     if engine.device is not None:
         with PixelBuffer(SIZE[::-1]) as buffer:
             yield Row("map, unmap and upload alone", "1280x720", mean_time(bare, GL.glFinish, 0.3))
@@ -145,15 +160,23 @@ def stacks(engine: Engine) -> Iterator[Row]:
         with TemporaryDirectory() as folder:
             tifffile.imwrite(
                 path := Path(folder, "stack.tif"),
-                (np.roll(first, 9 * n) for n in range(STACK[0])), shape=STACK, dtype="uint16",
-                compression=compression, compressionargs=compression and {"level": 1},
-            )  # fmt: skip
-            for motion, between, refresh in in_motion(engine, path):
+                (np.roll(first, 9 * n) for n in range(STACK[0])),
+                shape=STACK,
+                dtype="uint16",
+                compression=compression,
+                compressionargs=compression and {"level": 1},
+            )
+            for motion, between, refresh in in_motion(engine, path, Options()):
                 name = f"{engine.name}, {motion} a {kind} TIFF"
                 yield Row(name, size(STACK), between, "a refresh", refresh)
+    with TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "scan.npy"), picture((200 * 512, 512)).reshape(200, 512, 512))
+        for motion, between, refresh in in_motion(engine, path, Options(volume=True, smooth=2)):
+            name = f"{engine.name}, {motion} a volume at sigma 2"
+            yield Row(name, "200 of 512x512", between, "a refresh", refresh)
 
 
-def in_motion(engine: Engine, path: Path) -> Iterator[tuple[str, float, float]]:
+def in_motion(engine: Engine, path: Path, options: Options) -> Iterator[tuple[str, float, float]]:
     """The time from one of the file's frames to the next on the screen."""
     shown, draw = [], Display.draw
 
@@ -178,8 +201,8 @@ def in_motion(engine: Engine, path: Path) -> Iterator[tuple[str, float, float]]:
         stack.enter_context(patch.object(Display, "draw", counted))
         window = stack.enter_context(closing(Window(SIZE, vsync=True)))
         workers = Workers(window.awake.set)
-        feed = FileFeed(engine, workers, Request(), PLAIN, strict=True)
-        state = feed.open(starting(Request()), *discover([path]))
+        feed = FileFeed(engine, workers, options, PLAIN, strict=True)
+        state = feed.open(starting(options), *discover([path]))
         saver = Saver(engine, workers, "float32", print)
         loop = stack.enter_context(closing(Loop(window, engine, workers, feed, saver, state)))
         while loop.running and not shown:
