@@ -144,7 +144,7 @@ def _add_pictures(parser: Parser) -> None:
     group.option("--colours", COLOURS, "make the picture RGB, showing signs and missing pixels")
     group.option("--contrast LOW:HIGH", _contrast, "the image's values at black and at white")
     group.option("--divider F", _fraction, "where the split view divides, 0 to 1 (default: 0.5)")
-    group.flag("--upright", "turn FITS over as the window does, even with --strength or --dtype")
+    group.flag("--upright", "turn bottom-up rows over, even with --strength or --dtype")
 
 
 def _add_reading(parser: Parser) -> None:

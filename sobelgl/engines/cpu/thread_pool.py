@@ -2,7 +2,7 @@
 
 A pool of Python threads passes the GIL from one to the next, which on many cores takes longer than
 the filter. These are started and woken through CPython's C functions for threads and locks, which
-need no GIL and exist on every platform. The caller hands out a job, works on it and waits for the
+need no GIL and exist on every platform. The caller dispatches a job, works on it and waits for the
 others in one call, so Ctrl-C cannot take effect while they still write to its memory.
 """
 

@@ -53,25 +53,21 @@ class Passes(NamedTuple):
         nodata: float | None,
         count: int,
     ) -> None:
-        runs, real = list(stacks(source, out)), real_type(source.dtype)
-        shape = min(count, runs[0][0].shape[0]), *source.shape[-2:]
+        """Smooth `count` frames at a time into a temporary, and find the outlines of that."""
+        pairs, real = list(stacks(source, out)), real_type(source.dtype)
+        shape = min(count, pairs[0][0].shape[0]), *source.shape[-2:]
         links = self.temporary(shape, "int32").pointer
-        room = self.temporary(shape, real) if settings.radius else None
-        for run, results in runs:
-            for first in range(0, run.shape[0], count):
-                frames, marker = run.slices(first, count), nodata
-                if room:
-                    frames = self._run(
-                        frames, room.slices(0, frames.shape[0]), settings.smoothing(real)[1], nodata
-                    )
-                    marker = None
-                self._run(
-                    frames,
-                    results.slices(first, count),
-                    settings._replace(smooth=0.0),
-                    marker,
-                    links=links,
-                )
+        smoothed = self.temporary(shape, real) if settings.radius else None
+        _, smoothing = settings.smoothing(real)
+        unsmoothed = settings._replace(smooth=0.0)
+        for stack, results in pairs:
+            for first in range(0, stack.shape[0], count):
+                frames, missing = stack.slices(first, count), nodata
+                if smoothed:
+                    target = smoothed.slices(0, frames.shape[0])
+                    self._run(frames, target, smoothing, nodata)
+                    frames, missing = target, None  # missing samples are now NaN
+                self._run(frames, results.slices(first, count), unsmoothed, missing, links=links)
 
     def _volumes(
         self,
@@ -82,29 +78,26 @@ class Passes(NamedTuple):
         count: int,
         front: int,
     ) -> None:
+        """Filter `count` slices at a time: smooth along z, then within slices, then find edges."""
         real, depth, wanted = real_type(source.dtype), source.shape[-3], out.shape[-3]
         stages = [stage for stage in settings.smoothing(real) if stage.radius]
-        rooms = [self.temporary((min(count, wanted) + 2, *source.shape[-2:]), real) for _ in stages]
+        shape = min(count, wanted) + 2, *source.shape[-2:]
+        temporaries = [self.temporary(shape, real) for _ in stages]
+        unsmoothed = settings._replace(smooth=0.0)
         for place in np.ndindex(source.shape[:-3]):
             volume, results = (reduce(DeviceArray.part, place, each) for each in (source, out))
             for first in range(0, wanted, count):
-                target, slices, marker, start = results.slices(first, count), volume, nodata, 0
-                low, high = (
-                    max(0, front + first - 1),
-                    min(depth, front + first + target.shape[0] + 1),
-                )
-                for stage, room in zip(stages, rooms, strict=True):
+                edges, z = results.slices(first, count), front + first
+                # The gradient reads the smoothed slices from `start` to `stop`.
+                start, stop = max(0, z - 1), min(depth, z + edges.shape[0] + 1)
+                slices, missing, origin = volume, nodata, 0  # slices[0] is at z = origin
+                for stage, temporary in zip(stages, temporaries, strict=True):
                     if stage.stage == "smoothed":  # which reads only the slices that it writes
-                        slices = slices.slices(low - start, high - low)
-                    slices = self._run(slices, room.slices(0, high - low), stage, marker, front=low)
-                    marker, start = None, low
-                self._run(
-                    slices,
-                    target,
-                    settings._replace(smooth=0.0),
-                    marker,
-                    front=front + first - start,
-                )
+                        slices = slices.slices(start - origin, stop - start)
+                    target = temporary.slices(0, stop - start)
+                    self._run(slices, target, stage, missing, front=start)
+                    slices, missing, origin = target, None, start
+                self._run(slices, edges, unsmoothed, missing, front=z - origin)
 
     def _run(
         self,
@@ -113,7 +106,6 @@ class Passes(NamedTuple):
         settings: Settings,
         nodata: float | None,
         **fields: int,
-    ) -> DeviceArray:
+    ) -> None:
         launch = self.kernels.filter(source, out, settings, Region.whole(source.shape), nodata)
         launch(source.pointer, out.pointer, self.stream, **fields)
-        return out

@@ -1,4 +1,4 @@
-"""A pydicom decoding plugin that hands the JPEG family to imagecodecs."""
+"""A pydicom decoding plugin that decodes the JPEG family with imagecodecs."""
 
 from typing import Any
 
