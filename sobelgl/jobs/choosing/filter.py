@@ -183,7 +183,9 @@ def _examined(patches: np.ndarray) -> tuple[np.ndarray, Noise]:
     plain: Callable[[np.ndarray], np.ndarray] = without_mosaic if is_mosaic(patches) else np.asarray
     if not (fine := fine_level(plain(patches))):
         return patches, Noise(0.0, 0.0, 1.0)
-    patches = _without_spikes(patches, 12 * fine)
+    # A few at a time, so that the temporaries stay in the cache.
+    groups = np.array_split(patches, -(-len(patches) // 3))
+    patches = np.concatenate([_without_spikes(group, 12 * fine) for group in groups])
     inner = _without_fill(patches)
     noise = measure_noise(plain(inner), fine)
     # If there is no other outline, the flat areas are saturated objects, not padding.
@@ -209,8 +211,8 @@ def _without_fill(patches: np.ndarray) -> np.ndarray:
     """Mark solid areas of a patch's lowest or highest value as missing."""
     for pick in (np.fmin, np.fmax):
         fill = patches == pick.reduce(patches, axis=(1, 2), keepdims=True)
-        area = fill.sum(axis=(1, 2))
-        rim = sum(np.diff(fill, axis=axis).sum(axis=(1, 2)) for axis in (1, 2))
+        area = _counts(fill)
+        rim = _counts(np.diff(fill, axis=1)) + _counts(np.diff(fill, axis=2))
         rest = fill[0].size - area
         # Either side may be thin, but neither may be scattered, as the zeros between photons are.
         short = rim <= np.maximum(rest / 4, sum(fill.shape[1:]))
@@ -218,6 +220,11 @@ def _without_fill(patches: np.ndarray) -> np.ndarray:
         if solid.any():
             patches = np.where(_grown(fill & solid[:, None, None]), np.float32("nan"), patches)
     return patches
+
+
+def _counts(masks: np.ndarray) -> np.ndarray:
+    """Count each patch's marked pixels. With an `axis`, NumPy takes several times as long."""
+    return np.array([np.count_nonzero(mask) for mask in masks])
 
 
 def _grown(areas: np.ndarray) -> np.ndarray:

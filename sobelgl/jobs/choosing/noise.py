@@ -1,6 +1,6 @@
 """Estimates the noise in patches, as distinct from their content."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -142,24 +142,27 @@ def _slopes(patches: np.ndarray) -> np.ndarray:
     """Return the gradient's magnitude, scaled to keep the level of white noise."""
     across = patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]
     down = patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1]
-    return np.sqrt(across * across + down * down) / 2
+    squares = np.square(across, out=across)
+    squares += np.square(down, out=down)
+    return np.sqrt(squares, out=squares) / 2
 
 
 def block_levels(values: np.ndarray, side: int) -> np.ndarray:
     """Return the root mean square of each block, or NaN where it has no values."""
     side = max(1, min(side, *values.shape[1:]))
-    squares, missing = np.square(values), np.isnan(values)
-    if not missing.any():
-        return np.sqrt(_sums(squares, side) / side**2)
-    squares[missing] = 0
+    squares = np.square(values)
+    if not np.isnan(sums := _sums(squares, side)).any():
+        return np.sqrt(sums / side**2)
+    squares[missing := np.isnan(values)] = 0
     with np.errstate(invalid="ignore"):
         return np.sqrt(_sums(squares, side) / _sums((~missing).astype(np.float32), side))
 
 
 def _sums(values: np.ndarray, side: int) -> np.ndarray:
+    """Return the sum of each whole block."""
     height, width = (size // side * side for size in values.shape[1:])
-    rows = np.asarray(sum(values[:, first:height:side] for first in range(side)))
-    return np.asarray(sum(rows[..., first:width:side] for first in range(side)))
+    rows = reduce(np.add, (values[:, first:height:side] for first in range(side)))
+    return reduce(np.add, (rows[..., first:width:side] for first in range(side)))
 
 
 def _cells(blocks: np.ndarray) -> np.ndarray:
