@@ -47,7 +47,8 @@ def outlines(shape: tuple[int, int]) -> Iterator[Row]:
     skimage = partial(feature.canny, np.float32(frame), 2, *threshold, mode="reflect")
     yield Row(name, size(shape), usual, "scikit-image", once(skimage, ours(frame) > 0, 0))
     for name, (frame, threshold) in worst:
-        assert ours(frame, threshold=threshold).mean() > 25  # the weak lines are kept
+        strong = ours(frame, threshold=(threshold[1],) * 2)
+        assert ours(frame, threshold=threshold).mean() > 3 * strong.mean()  # most lines are linked
         seconds = wall_time(partial(ours, threshold=threshold), [frame])
         yield Row(name, size(shape), seconds, "a usual frame", usual)
 

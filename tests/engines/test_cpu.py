@@ -26,6 +26,7 @@ X86 = {
     "sandybridge": "avx",
     "haswell": "avx2 fma f16c",
     "skylake-avx512": "avx512f avx512dq avx512bw avx512vl fma f16c",
+    "znver4": "avx512f avx512dq avx512bw avx512vl avx512vnni avx512vbmi2 avx512bf16 sse4a fma f16c",
 }
 
 
@@ -156,11 +157,13 @@ def test_narrow_samples_are_widened_as_they_are_read(dtype, sigma):
 
 
 @pytest.mark.parametrize("name", X86)
-def test_narrower_processors_give_the_same_bits(planning, monkeypatch, name):
-    narrower = processor(name)
-    planning(this_processor=lambda: narrower)
-    monkeypatch.setattr(engine, "this_processor", lambda: narrower)
+def test_other_processors_give_the_same_bits(planning, monkeypatch, name):
+    other = processor(name)
+    planning(this_processor=lambda: other)
+    monkeypatch.setattr(engine, "this_processor", lambda: other)
     shape = 37, 211
+    for dtype in ("int16", "uint16"):
+        assert_matches(noise(shape, dtype), Settings(0.1, dtype="uint16"))
     assert_matches(noise(shape, "int16"), Settings(0.1, "l2", dtype="uint16"))
     assert_matches(noise(shape, "float32", 1), Settings(1, "l2"))
     assert_matches(noise(shape, "uint64"), Settings(1, "y"), Region.whole(shape, 3))

@@ -139,7 +139,7 @@ class Loop:
         if self.pointwise:
             return widened((rows[1] + x).load(lanes)).to(self.variant.real)
         short = rows[0].dtype in ("int16", "uint16") and self.variant.value == "l1"
-        if short and lanes == 32 and self.code.processor.has("avx512bw"):
+        if short and lanes == 32 and self.code.processor.sums_pairs:
             return l1_of_pairs([row + x for row in rows])
         return edge(self.code, self.variant, self.neighbours(rows, x, lanes))
 

@@ -17,7 +17,7 @@ PIXELS_PER_THREAD = 100_000  # with fewer, another thread costs more than it sav
 WAKING = 4  # times as many, if it must be woken first
 TASKS_PER_THREAD = 8  # so that a thread that starts late, or runs slowly, does fewer
 RING_BYTES = 600_000  # what smoothing may keep in a core's own cache
-STREAMED_WIDTH = 2048
+STREAMED_WIDTH = 1536
 
 
 class Plan(NamedTuple):
@@ -87,13 +87,9 @@ def plan(
 def _kind(settings: Settings) -> type[Loop]:
     if settings.stage == "z_smoothed":
         return volumes.SmoothingLoop
-    return (
-        volumes.VolumeLoop
-        if settings.is_volume
-        else outlines.RidgeLoop
-        if settings.is_outline
-        else Loop
-    )
+    if settings.is_volume:
+        return volumes.VolumeLoop
+    return outlines.RidgeLoop if settings.is_outline else Loop
 
 
 def _cost(variant: Variant, radius: int) -> int:
