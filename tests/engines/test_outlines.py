@@ -6,10 +6,12 @@ from frames import assert_same_bits, noise, regions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import grain, spiral
+from scipy import ndimage
 from skimage import feature
 
 from sobelgl.core import reference
 from sobelgl.core.settings import Region, Settings
+from sobelgl.engines.cpu import linking
 
 
 def outlines(smooth, low, high):
@@ -92,3 +94,15 @@ def test_one_strong_spot_keeps_a_line_that_crosses_every_tile_and_band(engine):
 def test_noise_in_which_most_ridges_are_weak(engine):
     frame = noise((700, 1531))
     assert 0.01 < traced(engine, frame, outlines(0.7, 0, 140000)).mean() < 0.5
+
+
+@pytest.mark.parametrize("width", [3, 31, 64, 200])
+@pytest.mark.parametrize("share", [0.3, 0.45, 1])
+def test_the_cpu_links_any_shapes_across_many_bands(monkeypatch, width, share):
+    monkeypatch.setattr(linking, "BAND_PIXELS", 1)
+    chance = np.pad(np.random.default_rng(width).random((900, width - 2)), 1, constant_values=2)
+    marks = np.uint8(chance < share)
+    lines, _ = ndimage.label(marks, np.ones((3, 3)))
+    marks[strong := chance <= np.sort(chance, None)[5]] = 255
+    linking.link(marks.ctypes.data, marks.size, width)
+    assert_same_bits(marks, np.isin(lines, lines[strong]) * np.uint8(255))

@@ -9,7 +9,7 @@ import numpy as np
 from sobelgl.core.gaussian import mirrored
 from sobelgl.core.samples import real_type
 from sobelgl.core.settings import Region, Settings
-from sobelgl.engines.cpu.outlines import link
+from sobelgl.engines.cpu.linking import link
 from sobelgl.engines.cpu.plan import plan
 from sobelgl.engines.cpu.thread_pool import awake, run_on_threads
 from sobelgl.engines.cpu.vectors import LINE, size
