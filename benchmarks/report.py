@@ -15,10 +15,10 @@ TABLE = re.compile(r"<!-- (.+) -->\n(?:\|.*\n)*")
 SIZE = "8192x8192"
 # Each panel's title, and the machine, section and case whose rows it shows.
 PANELS = {
-    "Kernel, H100": ("H100", "kernels", "int16 to uint16, l1"),
+    "Kernel, int16 to float32, H100": ("H100", "kernels", "int16 to float32, l1"),
     "sobel(gpu_array), H100": ("H100", "gpu_calls", "CuPy, int16 to uint16"),
     "sobel(gpu_array, smooth=2), H100": ("H100", "gpu_calls", "CuPy, int16 to uint16, sigma 2"),
-    "sobel(numpy_array), 2 cores": ("EPYC", "cpu_calls", "int16 to uint16, l1"),
+    "sobel(numpy_array), 2 cores of a Zen 5": ("EPYC", "cpu_calls", "int16 to uint16, l1"),
 }
 
 
