@@ -221,3 +221,10 @@ def test_quitting_waits_only_for_a_save_and_only_once():
 )
 def test_other_alphabets_use_the_keys_of_a_us_keyboard(typed, key, wanted):
     assert latin(typed, ord(key)) == wanted
+
+
+@pytest.mark.parametrize("view", ["edges", "image"])
+def test_each_channel_gets_the_low_threshold_that_was_given(view):
+    options = Options(measure="canny", view=view, threshold="0:100,30:200,80")
+    state = fitted_to(starting(options), (9, 9), Axes.of("C", (3,)))
+    assert [(each.low, each.threshold) for each in state.tunings] == [(0, 100), (30, 200), (40, 80)]

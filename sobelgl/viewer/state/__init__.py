@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sobelgl.core.errors import InputError
 from sobelgl.core.measures import MEASURES, VIEWS, View
-from sobelgl.core.options import Auto, Options, PerChannel
+from sobelgl.core.options import Auto, Options, PerChannel, low_and_high
 from sobelgl.core.settings import CUBIC, Settings, Spacing
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.state.tuning import Tuning
@@ -206,9 +206,7 @@ def _with_channel_values(state: State) -> State:
         if isinstance(given.smooth, PerChannel):
             tuning = tuning.with_smooth(settings.smooth)
         if isinstance(given.threshold, PerChannel):
-            tuning = tuning.with_thresholds(
-                settings.low or settings.threshold / 2, settings.threshold
-            )
+            tuning = tuning.with_thresholds(*low_and_high(given.threshold.values[channel]))
         tunings[channel] = tuning
     return state._replace(tunings=tuple(tunings))
 
