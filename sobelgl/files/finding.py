@@ -88,15 +88,13 @@ class Search:
                 continue
             seen.add(folder.resolve())
             try:
-                files, folders = _listing(folder)
+                files, folders, names = _listing(folder)
             except FileError as error:
                 self.errors.append(error)
                 found = True
                 continue
             context = copy_context()
-            context.run(
-                sidecars.LISTED.set, (folder, {each.name.lower() for each in folder.iterdir()})
-            )
+            context.run(sidecars.LISTED.set, (folder, names))
             if sum(context.run(self._file, file, named=False) for file in files):
                 found = True
             else:
@@ -219,8 +217,11 @@ def _names(sources: list[Source], subfolders: set[Path]) -> list[str]:
             names[n] = f"{folder}_{names[n]}" if folder else names[n]
 
 
-def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Return a folder's files and subfolders in natural order. A broken link counts as a file."""
+def _listing(folder: Path) -> tuple[list[Path], list[Path], set[str]]:
+    """Return a folder's files and subfolders in natural order, and its names in lower case.
+
+    A broken link counts as a file. The names include those of pipes and devices.
+    """
     from natsort import natsorted, ns
 
     with wrap_errors(folder):
@@ -233,7 +234,7 @@ def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
                 files.append(path)
             elif path.is_dir():
                 folders.append(path)
-        return files, folders
+        return files, folders, {name.lower() for name in entries}
 
 
 def _start(path: Path) -> bytes:

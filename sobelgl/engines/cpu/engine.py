@@ -67,10 +67,9 @@ class HostFrames:
         if not (region.width and region.height and self._samples.size):
             return
         pointer, stages = out.checked(settings, region, prod(self.shape[:-2])), settings.in_stages()
-        if not stages:
-            run(self._samples.ctypes.data, self.shape, self._stored, settings, region, pointer)
-        elif region != Region.whole(self.shape) or (
-            settings.is_outline and settings.dtype != "uint8"
+        if stages and (
+            region != Region.whole(self.shape)
+            or (settings.is_outline and settings.dtype != "uint8")
         ):
             self._whole_result(stages[0]).render(stages[1], region, out)
         elif settings.is_volume:
