@@ -87,6 +87,27 @@ def channels_last() -> Row:
     return Row("PyTorch, channels_last", size(dense[0].shape), times[0], "dense", times[1])
 
 
+LAYOUTS = {
+    "mirrored": ((60000, 28, 28), lambda a: a[:, :, ::-1]),
+    "upside down": ((60000, 28, 28), lambda a: a[:, ::-1]),
+    "transposed": ((60000, 28, 28), lambda a: a.swapaxes(1, 2)),
+    "frames last": ((28, 28, 60000), lambda a: a.transpose(2, 0, 1)),
+    "uneven": ((300, 201, 28, 28), lambda a: a[:, 1:]),
+    "axes exchanged": ((40, 40, 40, 28, 28), lambda a: a.transpose(2, 1, 0, 3, 4)),
+    "64 channels last": ((32, 128, 128, 64), lambda a: a.transpose(0, 3, 1, 2)),
+    "every 16th column": ((4096, 16384), lambda a: a[:, ::16]),
+}
+
+
+def layouts() -> Iterator[Row]:
+    for name, (shape, view) in LAYOUTS.items():
+        arrays = [view(array) for array in on_device(shape, "int16")]
+        calls = sobel, lambda array: sobel(cupy.ascontiguousarray(array))
+        assert cupy.array_equal(*(call(arrays[0]) for call in calls))
+        ours, theirs = wall_times(calls, arrays, torch.cuda.synchronize, 0.01)
+        yield Row(f"CuPy, {name}", size(arrays[0].shape), ours, "copying first", theirs)
+
+
 def other_arrays(shape: tuple[int, int]) -> Iterator[Row]:
     """Each beside a CuPy array of float32 on the default stream. All give float32."""
     frames = on_device(shape, "float32")
@@ -126,5 +147,6 @@ def rows() -> Iterator[Row]:
         yield from (beside("CuPy", arrays, sigma) for sigma in (1, 2, 4, 16))
     yield from other_arrays(SHAPES[2])
     yield channels_last()
+    yield from layouts()
     for shape in SHAPES[2], SHAPES[-1]:
         yield from compilers(shape)

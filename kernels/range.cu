@@ -2,10 +2,10 @@
 #include "copy.cuh"
 
 extern "C" __global__ void run(const Copy copy) {
-  if (copy.y() >= copy.height) return;
+  const Share own = copy.share();
   From* range = (From*)copy.result;
-  for (int i = 0; i < 4; i++) {
-    const From value = copy.sample(copy.left() + 32 * i);
+  for (int i = 0; i < own.count; i++) {
+    const From value = copy.sample(own, i);
     if (copy.is_nodata(value)) continue;
     if (value < __ldcg(range)) atomicMin(range, value);
     if (value > __ldcg(range + 1)) atomicMax(range + 1, value);

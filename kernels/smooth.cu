@@ -21,16 +21,14 @@ struct alignas(16) Plane { Real at[ROWS + 2][THREADS]; };
 template <typename Take>
 __device__ bool smooth(const Arguments& args, int x, int y, Plane& plane, Take take) {
   const Source* column = args.source_row(0) + mirrored(x - 1 - MARGIN + threadIdx.x, args.width);
-  Real values[ROWS + 2 + 2 * RADIUS];
-  load_mirrored(values, y - 1 - RADIUS, args.height, [&](unsigned row) {
+  const auto load = [&](unsigned row) {
     return take(Real(args.widened(below(column, row, args.source_pitch))));
-  });
+  };
   bool has_nan = false;
-#pragma unroll
-  for (int r = 0; r < ROWS + 2; r++) {
-    const Real sum = plane.at[r][threadIdx.x] = gaussian(args.weights[1], values + RADIUS + r);
+  smooth_column<ROWS + 2>(args.weights[1], y - 1, args.height, load, [&](int r, Real sum) {
+    plane.at[r][threadIdx.x] = sum;
     has_nan |= sum != sum;
-  }
+  });
   __syncthreads();
 
 #pragma unroll 1

@@ -6,33 +6,31 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Arguments args) 
   const unsigned x = pixel % args.width, y = pixel / args.width;
   const int first = blockIdx.y * ROWS, count = y < args.height ? args.slices - first : 0;
 
-  constexpr int DEPTH = ROWS + 2 * RADIUS;
   const Source* column = args.source_row(y) + x;
-  Real values[DEPTH], present[DEPTH];
-  load_mirrored(values, args.front + first - RADIUS, args.depth,
-                [&](unsigned z) { return args.widened(column[z * args.source_stride]); });
-  bool has_holes = false;
-#pragma unroll
-  for (int z = 0; z < DEPTH; z++) has_holes |= HOLES && values[z] != values[z];
-
+  const auto sample = [&](unsigned z) { return Real(args.widened(column[z * args.source_stride])); };
   Result* out = args.result_row(y) + x + first * args.result_stride;
-  if (!has_holes) {
-#pragma unroll
-    for (int z = 0; z < ROWS; z++)
-      if (z < count) out[z * args.result_stride] = gaussian(args.weights[0], values + RADIUS + z);
-    return;
-  }
+  bool has_nan = false;
+  smooth_column<ROWS>(args.weights[0], args.front + first, args.depth, sample, [&](int z, Real sum) {
+    if (z < count) out[z * args.result_stride] = sum;
+    has_nan |= sum != sum;
+  });
+  if (!HOLES || !__any_sync(WARP, has_nan)) return;
 
-  // Missing samples are left out, and the weights of the rest renormalised.
-#pragma unroll
-  for (int z = 0; z < DEPTH; z++) {
-    present[z] = values[z] == values[z];
-    if (!present[z]) values[z] = 0;
-  }
-#pragma unroll
-  for (int z = 0; z < ROWS; z++) {
-    const Real sum = gaussian(args.weights[0], values + RADIUS + z);
-    const Real mean = sum / gaussian(args.weights[0], present + RADIUS + z);
-    if (z < count) out[z * args.result_stride] = present[RADIUS + z] ? mean : Real(missing());
+  // Missing samples are left out. A second pass sums the weights of the rest, and divides by that.
+#pragma unroll 1
+  for (int pass = 0; pass < 2; pass++) {
+    const auto take = [&](unsigned z) {
+      const Real value = sample(z);
+      return value != value ? 0 : pass ? 1 : value;
+    };
+    smooth_column<ROWS>(args.weights[0], args.front + first, args.depth, take, [&](int z, Real sum) {
+      if (z >= count) return;
+      Result& result = out[z * args.result_stride];
+      if (pass) {
+        const Real own = sample(args.front + first + z);
+        sum = own != own ? Real(missing()) : result / sum;
+      }
+      result = sum;
+    });
   }
 }

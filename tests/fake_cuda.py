@@ -21,7 +21,7 @@ PRIMARY = 7  # the context's handle
 # These only change a thread's state, and still work after a fault.
 STACK_CALLS = [f"cuCtx{verb}Current" for verb in ("Get", "Set", "Push", "Pop")]
 STACK_CALLS += "cuThreadExchangeStreamCaptureMode", "cuStreamIsCapturing"
-UNSAFE_IN_CAPTURE = "cuStreamSynchronize", "cuEventSynchronize", "cuMemAlloc", "free"
+UNSAFE_IN_CAPTURE = "cuStreamSynchronize", "cuEventSynchronize", "cuMemAlloc", "cuMemFree", "free"
 
 
 class Error(Exception):
@@ -176,6 +176,14 @@ class FakeCuda:
         self.unfinished = False
 
     def cuStreamSynchronize(self, stream):
+        self.unfinished = False
+
+    def cuMemAlloc(self, size):
+        self.memory[pointer := next(self._numbers) << 32] = size
+        return (pointer,)
+
+    def cuMemFree(self, pointer):
+        del self.memory[pointer]
         self.unfinished = False
 
     def cuEventCreate(self, flags):

@@ -41,7 +41,7 @@ FILTERS = {
 COPIES = [
     copy_variant(source, engine_type(source, c), c) for source in C_TYPES for c in (False, True)
 ]
-COPIES += [copy_variant(source, source, False, "range") for source in ("int64", "uint64")]
+COPIES += [copy_variant(source, source, False, "range", axes=5) for source in ("int64", "uint64")]
 FILTERS |= {
     filter_variant(Settings(smooth=sigma), source, Form(nodata=True))
     for source, sigma in product(["uint8", "int16", "float16", "float64"], [0, 2])

@@ -26,6 +26,7 @@ GRID = 2**31 - 1, 65535, 65535
 THREADS = 1024  # of a block
 REGISTERS = 65536  # of a block
 ARGUMENT_BYTES = 4096
+STACK_BYTES = 1024  # of a thread, by default
 TEXTURE = 65000, 131072  # rows and columns, over linear memory
 TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT, TEXTURE_PITCH = 512, 32, 2_097_120
 
@@ -138,6 +139,17 @@ def test_registers_shared_memory_and_launch_bounds(monkeypatch, architecture):
         # The cubin's EIATTR_REGCOUNT record. A thread's registers are given out in eights.
         registers = re.search(rb"(?s)\x04\x2f\x08\x00....(.)\0\0\0", code)[1][0]
         assert 8 <= -(-registers // 8) * 8 <= REGISTERS // variant.threads
+
+
+@needs.bindings
+@pytest.mark.parametrize("sigma", [4, MAX_SMOOTH])
+def test_smoothing_fits_the_stack_that_the_driver_keeps_anyway(sigma):
+    for stage in Settings(smooth=sigma, spacing=CUBIC).smoothing("float64"):
+        variant = filter_variant(stage, "float64", Form())
+        code = compiler.cubin(variant.kernel, variant.macros, 90)
+        # The cubin's EIATTR_MIN_STACK_SIZE record.
+        stack = re.search(rb"(?s)\x04\x12\x08\x00....(....)", code)[1]
+        assert int.from_bytes(stack, "little") < STACK_BYTES / 2
 
 
 @needs.bindings

@@ -51,6 +51,9 @@ def test_a_missing_voxel_spoils_its_neighbours_and_leaves_no_false_edge(measure,
         ("int16", "l1", 2, "edges", "float32"),
         ("float32", "z", 0.7, "edges", "float32"),
         ("float64", "l2", 1, "edges", "float32"),
+        ("int16", "z", 5, "edges", "float32"),
+        ("float32", "z", 4.6, "edges", "float32"),
+        ("float64", "l1", 7.9, "edges", "float32"),
     ],
 )
 @settings(max_examples=10)

@@ -97,8 +97,16 @@ def test_dropping_a_result_makes_no_cuda_call_and_its_memory_returns_later(fake)
     gc.collect()
     assert (len(fake.calls), pointer in fake.memory) == (before, True)
     sobel(array(fake))
-    assert fake.calls[before:].index("cuCtxSynchronize") < fake.calls[before:].index("free")
+    assert fake.calls[before:].index("cuMemFree") < fake.calls[before:].index("free")
     assert pointer not in fake.memory
+
+
+@pytest.mark.parametrize("current", [[], [7]], ids=["no context", "the primary context"])
+def test_calls_that_wait_do_not_break_another_threads_capture(fake, current):
+    fake.stack[:], fake.capturing = current, 99
+    for _ in range(2):  # the second reuses the first's memory
+        sobel(array(fake))
+    assert ("cuMemFree" in fake.calls, fake.faults) == (True, [])
 
 
 def test_dlpack_exports_share_copy_or_refuse_as_asked(fake):

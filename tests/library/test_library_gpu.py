@@ -18,6 +18,7 @@ from sobelgl.core.settings import Region
 from sobelgl.engines.cuda.arrays import on_gpu
 from sobelgl.engines.cuda.copies import DeviceCopy
 from sobelgl.engines.cuda.engine import CudaEngine
+from sobelgl.engines.cuda.launch import Launch
 
 pytestmark = needs.gpu
 
@@ -396,3 +397,118 @@ def test_filters_of_several_kernels_are_captured_in_a_graph(torch, options):
     source.copy_(torch.asarray(second))
     graph.replay()
     assert_same_bits(result.cpu().numpy(), sobel(second, **options))
+
+
+@pytest.mark.parametrize(
+    ("view", "options"),
+    [
+        ("whole", {"measure": "canny", "smooth": 2, "threshold": (60, 120)}),
+        ("whole", {"volume": True, "smooth": 1}),
+        ("flipped", {"smooth": 1}),
+    ],
+)
+def test_a_cupy_graph_leaves_the_programs_later_arrays_alone(cupy, view, options):
+    """The pool is never emptied here: a graph that wrote to its old memory would then fault."""
+    first, second = (np.float32(noise((1, 5, 200, 300), seed=seed)) for seed in (0, 1))
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        source = cupy.asarray(first)
+        out = sobel(VIEWS[view](source), **options)
+        stream.begin_capture()
+        sobel(VIEWS[view](source), out=out, **options)
+        graph = stream.end_capture()
+        later = [cupy.full(size, 7, "f4") for size in (420_000, 300_000, 60_000) * 4]
+        source.set(second)
+        for _ in range(2):
+            graph.launch(stream)
+        assert all((each == 7).all() for each in later)
+        assert_same_bits(out.get(), sobel(VIEWS[view](second), **options))
+
+
+@pytest.mark.parametrize("kind", ["interface", "dlpack", "jax", "int64"])
+def test_calls_that_wait_do_not_break_another_threads_capture(cupy, monkeypatch, kind):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    host, total = noise((300, 500), "int32") >> 8, cupy.zeros(9)
+    wrap = {"interface": OnlyInterface, "dlpack": OnlyDLPack, "int64": lambda a: a.astype("i8")}
+    frame = wrap.get(kind, lambda a: pytest.importorskip("jax").numpy.asarray(a.get()))(
+        cupy.asarray(host)
+    )
+
+    def calls():
+        cupy.cuda.Device().use()
+        return [sobel(frame, smooth=1).shape for _ in range(3)]
+
+    total += 1
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(calls).result()  # so that CuPy's pool need not grow
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+            total += 1
+            failure = pool.submit(calls).exception()
+            stream.end_capture().launch(stream)
+            assert (failure, total.get()[0]) == (None, 2)
+
+
+def test_a_dropped_result_is_not_reused_while_another_stream_reads_it(cupy):
+    first, second = (noise((300, 500), seed=seed) for seed in (0, 1))
+    frames = [OnlyInterface(cupy.asarray(each)) for each in (first, second)]
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() { auto t = clock64(); while (clock64() - t < 4e8); }',
+        "spin",
+    )
+    spin.compile()
+    edges, copy = cupy.asarray(sobel(frames[0])), cupy.empty(first.shape, "f4")
+    pointer = edges.data.ptr
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        spin((1,), (1,), ())
+        copy.data.copy_from_device_async(edges.data, edges.nbytes, stream)
+    del edges
+    assert sobel(frames[1]).pointer == pointer
+    stream.synchronize()
+    assert_same_bits(copy.get(), sobel(first))
+
+
+def test_the_widest_smoothing_of_float64_needs_no_more_stack():
+    """The driver would keep a larger stack for every thread that could be resident."""
+    program = """
+import cupy, numpy as np, sobelgl
+host = np.random.default_rng(0).random((8, 16, 16))
+host[3, 4, 5] = np.nan
+stack = lambda: cupy.cuda.runtime.deviceGetLimit(cupy.cuda.runtime.cudaLimitStackSize)
+volume, before, options = cupy.asarray(host), stack(), {"volume": True, "smooth": 16}
+edges = sobelgl.sobel(volume, **options).get()
+print(stack() == before, np.array_equal(edges, sobelgl.sobel(host, **options), equal_nan=True))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "True True\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "view"),
+    [
+        ((70000, 5, 7), lambda a: a[:, :, ::-1]),
+        ((600, 28, 28), lambda a: a[:, :, ::-1]),
+        ((600, 28, 28), lambda a: a[:, ::-1]),
+        ((9, 33, 600), lambda a: a.transpose(2, 0, 1)),
+        ((40, 30, 9, 130), lambda a: a[:, 1:]),
+        ((40, 30, 9, 65), lambda a: a[..., ::-1]),
+        ((7, 6, 5, 4, 9, 2), lambda a: a.transpose(3, 1, 2, 0, 4, 5)[::2]),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"smooth": 1, "nodata": 7}], ids=str)
+def test_stacks_of_small_frames_take_few_launches(cupy, monkeypatch, shape, view, options):
+    launches, launch = [], Launch.__call__
+    monkeypatch.setattr(Launch, "__call__", lambda *a, **k: launches.append(launch(*a, **k)))
+    host, canvas = noise(shape, "int16"), cupy.zeros(shape, "f4")
+    wanted = sobel(view(host), **options)
+    assert_same_bits(sobel(view(cupy.asarray(host)), **options).get(), wanted)
+    assert_same_bits(sobel(view(cupy.asarray(host)), out=view(canvas), **options).get(), wanted)
+    assert len(launches) <= 7
+
+
+def test_large_frames_of_an_uneven_stack_are_not_copied(cupy):
+    stack = cupy.tile(cupy.asarray(noise((2, 3, 64, 2048))), (32, 1))[:, 1:]
+    out, pool = cupy.empty(stack.shape, "f4"), cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        sobel(stack, out=out)
+    assert pool.total_bytes() == 0
+    assert_same_bits(out.get(), sobel(stack.get()))

@@ -27,12 +27,11 @@ class Copy(Structure):
 
     _fields_ = (
         *((name, c_uint64) for name in ("source", "result")),
-        *((name, c_int64 * 3) for name in ("source_strides", "result_strides")),
-        *((name, c_int64) for name in ("channel_stride", "plane_stride")),
+        *((name, c_int64 * 64) for name in ("source_strides", "result_strides", "lengths")),
+        *((name, c_int64) for name in ("rows", "channel_stride", "plane_stride")),
         ("nodata", c_char * 8 * 2),  # doubles, or 64-bit integers
         ("level", c_uint64),
-        *((name, c_int) for name in ("width", "height")),
-        ("tiles_across", c_uint),
+        *((name, c_uint) for name in ("tiles_across", "lane_bits")),
     )
 
 

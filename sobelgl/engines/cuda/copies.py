@@ -11,7 +11,7 @@ from sobelgl.engines.cuda.arrays import GpuArray
 from sobelgl.engines.cuda.context import current_context
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.engine import CudaEngine, DeviceFrame
-from sobelgl.engines.cuda.launch import Step
+from sobelgl.engines.cuda.launch import Launch
 from sobelgl.engines.cuda.memory import DeviceArray, Layout, Scratch
 
 
@@ -54,9 +54,8 @@ class DeviceCopy:
             self._stream, self._awaited, self.level, self.span = array.stream, False, 0, 0
             if is_long(array.layout.dtype):
                 self._measure_range(array, nodata, colour)
-            for step in self._plan(array.layout, nodata, self.level, colour):
-                source, result = array.pointer + step.source, self._held.pointer + step.result
-                step.launch(source, result, array.stream)
+            launch = self._plan(array.layout, nodata, self.level, colour)
+            launch(array.pointer, self._held.pointer, array.stream)
             cu.cuEventRecord(self._filled, array.stream)
             if array.empty is None:  # its library may work on streams that we cannot see
                 cu.cuEventSynchronize(self._filled)
@@ -92,10 +91,8 @@ class DeviceCopy:
             low, high = self._engine.kernels.range_of(array.view, nodata, room, array.stream)
         self.level, self.span = level_of(low, high, exact=nodata is not None), high - low
 
-    def _new_plan(
-        self, layout: Layout, nodata: float | None, level: int, colour: bool
-    ) -> list[Step]:
-        """Make room for such an array, and return the launches that copy it there."""
+    def _new_plan(self, layout: Layout, nodata: float | None, level: int, colour: bool) -> Launch:
+        """Make room for such an array, and return the launch that copies it there."""
         (shape, strides, dtype), channel_stride = layout, 0
         held_type = engine_type(dtype, nodata is not None)
         if colour:
@@ -109,6 +106,6 @@ class DeviceCopy:
             )
         source = Layout(shape, strides, dtype)
         result = DeviceArray.dense(0, shape, held_type, Scratch.ALIGNMENT).layout
-        return self._engine.kernels.copies(
+        return self._engine.kernels.copy(
             source, result, nodata, level, (channel_stride, self._held.strides[0])
         )

@@ -3,7 +3,7 @@
 import atexit
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import islice
 from math import prod
@@ -15,14 +15,18 @@ from sobelgl.core.errors import Cleanup, CudaError
 from sobelgl.core.samples import engine_type, is_long, level_of, require_smoothable
 from sobelgl.core.settings import Region, Settings
 from sobelgl.engines.cuda import driver
-from sobelgl.engines.cuda.arrays import GpuArray
+from sobelgl.engines.cuda.arrays import GpuArray, is_being_captured
 from sobelgl.engines.cuda.context import current_context, program_context
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.engine import CudaEngine, DeviceFrame
 from sobelgl.engines.cuda.launch import ALIGNMENT, MAX_ROWS, Launch
-from sobelgl.engines.cuda.memory import DeviceArray, Layout, order, stacks
+from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout, frame_stride, order, stacks
 from sobelgl.engines.cuda.passes import Passes
 from sobelgl.engines.cuda.results import Results
+
+RUN_PIXELS = 1 << 23  # fewer are copied sooner than Python can queue a launch for them
+# Past these, a copy and the tuned kernel are quicker than the strided one.
+MOST_CHANNELS, MOST_COLUMN_BYTES = 4, 32
 
 
 class Session(NamedTuple):
@@ -33,15 +37,29 @@ class Session(NamedTuple):
 
 
 class _Temporaries:
-    """Arrays from the source's own library, which frees them in stream order after the call."""
+    """Arrays from the source's own library, which frees them in stream order after the call.
+
+    During a capture they are the graph's own. CuPy would give their memory to the program's next
+    arrays, which each launch of the graph would then overwrite.
+    """
 
     def __init__(self, session: Session, like: GpuArray) -> None:
         self._session, self._like, self._held = session, like, list[Any]()
+        self._of_graph = list[int]()
 
     def __call__(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
-        array, pointer = _new(self._session, self._like, shape, dtype)
-        self._held.append(array)
+        if is_being_captured(self._like):
+            pointer = int(cu.cuMemAllocAsync(prod(shape) * ITEM_SIZE[dtype], self._like.stream))
+            self._of_graph.append(pointer)
+        else:
+            array, pointer = _new(self._session, self._like, shape, dtype)
+            self._held.append(array)
         return DeviceArray.dense(pointer, shape, dtype)
+
+    def close(self) -> None:
+        """Make the graph free its arrays at this point of each launch."""
+        for pointer in self._of_graph:
+            cu.cuMemFreeAsync(pointer, self._like.stream)
 
 
 _sessions: dict[object, Session] = {}
@@ -115,9 +133,13 @@ def _filter(
         launch(source.pointer, pointer, source.stream)
     else:
         dense = DeviceArray.dense(pointer, source.layout.shape, settings.dtype)
-        _in_steps(session, source, settings, nodata, out.view if out else dense)
+        with closing(_Temporaries(session, source)) as temporary:
+            _in_steps(
+                session.engine, source, settings, nodata, out.view if out else dense, temporary
+            )
     if source.empty is None or (out and out.empty is None):
-        cu.cuStreamSynchronize(source.stream)
+        with session.engine.context:  # in which waiting does not break another thread's capture
+            cu.cuStreamSynchronize(source.stream)
     elif out and out.stream != source.stream:
         order(source.stream, out.stream)
     return result
@@ -154,18 +176,15 @@ def _direct(
             if more
             else engine.kernels.filter(run, target, settings, Region.whole(run.shape), nodata)
         )
-    if (
-        plain
-        and axes <= 4
-        and 0 <= source.strides[-2] < 2**32
-        and prod(source.shape[:-3]) <= MAX_ROWS
-    ):
-        source, out = (
-            a._replace(shape=(1, 1, *a.shape)[-4:], strides=(0, 0, *a.strides)[-4:])
-            for a in (source, out)
-        )
-        return engine.kernels.strided(source, out, settings, nodata)
-    return None
+    if not plain or axes > 4 or not 0 <= source.strides[-2] < 2**32:
+        return None
+    # A thread of the strided kernel takes every channel, so a long stack must count as frames.
+    at = 1 if axes == 3 and source.shape[0] > MOST_CHANNELS else 0
+    source, out = (a.with_axes(at, 4 - axes) for a in (source, out))
+    frames, channels = source.shape[:2]
+    if frames > MAX_ROWS or channels > MOST_CHANNELS or abs(source.strides[3]) > MOST_COLUMN_BYTES:
+        return None
+    return engine.kernels.strided(source, out, settings, nodata)
 
 
 def _needs_floats(dtype: str, nodata: float | None) -> bool:
@@ -173,17 +192,29 @@ def _needs_floats(dtype: str, nodata: float | None) -> bool:
     return nodata is not None and dtype in ("int32", "uint32", "int64", "uint64")
 
 
+def _needs_copy(array: DeviceArray) -> bool:
+    """Return whether the filter cannot take an array's layout, or only in many small launches."""
+    if frame_stride(array.shape, array.strides) is None:
+        return not array.in_rows or max(array.shape[:-2]) * prod(array.shape[-2:]) < RUN_PIXELS
+    return not array.in_rows
+
+
 def _in_steps(
-    session: Session, source: GpuArray, settings: Settings, nodata: float | None, out: DeviceArray
+    engine: CudaEngine,
+    source: GpuArray,
+    settings: Settings,
+    nodata: float | None,
+    out: DeviceArray,
+    temporary: _Temporaries,
 ) -> None:
     """Filter with a conversion on the way in, on the way out, or both."""
-    engine, temporary, frames = session.engine, _Temporaries(session, source), source.view
+    frames = source.view
     level = _level(engine, source, nodata, bool(settings.radius), temporary)
-    if level or _needs_floats(frames.dtype, nodata) or not frames.in_rows:
+    if level or _needs_floats(frames.dtype, nodata) or _needs_copy(frames):
         frames = temporary(out.shape, engine_type(frames.dtype, nodata is not None))
         engine.kernels.convert(source.view, frames, source.stream, nodata, level)
         nodata = None
-    edges = out if out.in_rows else temporary(out.shape, out.dtype)
+    edges = temporary(out.shape, out.dtype) if _needs_copy(out) else out
     start, into = frames.pointer % ALIGNMENT, (edges.pointer % ALIGNMENT, edges.layout)
     if launch := _direct(engine, start, frames.layout, into, settings, nodata):
         launch(frames.pointer, edges.pointer, source.stream)
@@ -207,7 +238,8 @@ def _level(
     if not is_long(source.layout.dtype) or (nodata is None and not smoothed):
         return 0
     room = temporary((1, 2), "int64").pointer
-    low, high = engine.kernels.range_of(source.view, nodata, room, source.stream)
+    with engine.context:
+        low, high = engine.kernels.range_of(source.view, nodata, room, source.stream)
     require_smoothable(high - low if smoothed else 0)
     return level_of(low, high, exact=nodata is not None)
 

@@ -6,6 +6,7 @@ Launches go through the bindings, since PyCUDA can launch only on streams that i
 import threading
 from ctypes import addressof, c_void_p, memmove
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sobelgl.core.settings import Region, Settings
 from sobelgl.engines.cuda.arguments import Arguments, Copy
 from sobelgl.engines.cuda.compile import check_compiler, cubin
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout, stacks
+from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout
 from sobelgl.engines.cuda.variants import Form, Variant, copy_variant, filter_variant, vector_length
 
 MAX_ROWS = 65535  # of the result in one launch: the limit of a grid's second axis
@@ -45,14 +46,6 @@ class Launch(NamedTuple):
             cu.cuLaunchKernel(function, *shape, 0, stream, addressof(arguments), 0)
 
 
-class Step(NamedTuple):
-    """One launch of a conversion, and how many bytes into each array it starts."""
-
-    launch: Launch
-    source: int
-    result: int
-
-
 class Kernels:
     """The variants loaded into the current context, each compiled when first needed."""
 
@@ -61,12 +54,12 @@ class Kernels:
         self._architecture = architecture
         self._modules: dict[Variant, Any] = {}
         self._loading = threading.Lock()
-        self._filters, self.copies = lru_cache(256)(self._filter), lru_cache(64)(self._steps)
+        self._filters, self.copy = lru_cache(256)(self._filter), lru_cache(64)(self._copy)
 
     def unload(self) -> None:
         """Unload every variant."""
         self._filters.cache_clear()
-        self.copies.cache_clear()
+        self.copy.cache_clear()
         while self._modules:
             cu.cuModuleUnload(self._modules.popitem()[1])
 
@@ -107,8 +100,9 @@ class Kernels:
         level: int = 0,
     ) -> None:
         """Queue a copy between arrays of one shape, subtracting `level` from 64-bit integers."""
-        for step in self.copies(source.layout, result.layout, nodata, level):
-            step.launch(source.pointer + step.source, result.pointer + step.result, stream)
+        self.copy(source.layout, result.layout, nodata, level)(
+            source.pointer, result.pointer, stream
+        )
 
     def range_of(
         self, source: DeviceArray, nodata: float | None, room: int, stream: int
@@ -120,47 +114,42 @@ class Kernels:
         limits = np.iinfo(source.dtype)
         found = np.array([limits.max, limits.min], source.dtype)
         cu.cuMemcpyHtoDAsync(room, found.ctypes.data, found.nbytes, stream)
-        for (run,) in stacks(source):
-            self._copy(run, run, nodata, kernel="range")(run.pointer, room, stream)
+        self.copy(source.layout, source.layout, nodata, kernel="range")(
+            source.pointer, room, stream
+        )
         cu.cuMemcpyDtoHAsync(found.ctypes.data, room, found.nbytes, stream)
         cu.cuStreamSynchronize(stream)
         low, high = found.tolist()
         return (low, high) if low <= high else (0, 0)
 
-    def _steps(
+    def _copy(
         self,
         source: Layout,
         result: Layout,
-        nodata: float | None,
-        level: int,
-        colour: tuple[int, int] = (0, 0),
-    ) -> list[Step]:
-        return [
-            Step(self._copy(run, into, nodata, level, colour), run.pointer, into.pointer)
-            for run, into in stacks(DeviceArray(0, *source), DeviceArray(0, *result))
-        ]
-
-    def _copy(
-        self,
-        source: DeviceArray,
-        result: DeviceArray,
         nodata: float | None,
         level: int = 0,
         colour: tuple[int, int] = (0, 0),
         kernel: str = "convert",
     ) -> Launch:
-        variant = copy_variant(source.dtype, result.dtype, bool(colour[0]), kernel)
-        frames, height, width = source.shape
-        across, down = -(-width // variant.span), -(-height // variant.rows)
+        *leading, width = source.shape
+        variant = copy_variant(
+            source.dtype, result.dtype, bool(colour[0]), kernel, len(leading) + 1
+        )
+        lane_bits = ((min(width, variant.span) - 1) // 4).bit_length()
+        across, down = (
+            -(-width // variant.span),
+            -(-prod(leading) // (variant.threads >> lane_bits)),
+        )
         args = Copy(
-            source_strides=source.strides,
-            result_strides=result.strides,
+            source_strides=source.strides[::-1],
+            result_strides=result.strides[::-1],
+            lengths=source.shape[::-1],
+            rows=prod(leading),
             channel_stride=colour[0],
             plane_stride=colour[1],
             level=level,
-            width=width,
-            height=height,
             tiles_across=across,
+            lane_bits=lane_bits,
         )
         wide = (
             "float64"
@@ -171,7 +160,7 @@ class Kernels:
         )
         limits = np.array(_missing_range(nodata, source.dtype), wide)
         memmove(args.nodata, limits.ctypes.data, limits.nbytes)
-        return Launch(self._functions(variant), (across * down, frames, 1), variant.threads, args)
+        return Launch(self._functions(variant), (across * down, 1, 1), variant.threads, args)
 
     def _filter(
         self,

@@ -78,6 +78,12 @@ class DeviceArray(NamedTuple):
         shape, strides = (each[:axis] + each[axis + 1 :] for each in (self.shape, self.strides))
         return DeviceArray(self.pointer + index * self.strides[axis], shape, strides, self.dtype)
 
+    def with_axes(self, at: int, count: int) -> "DeviceArray":
+        """Return the view with further axes of length 1, put in before axis `at`."""
+        shape = self.shape[:at] + (1,) * count + self.shape[at:]
+        strides = self.strides[:at] + (0,) * count + self.strides[at:]
+        return DeviceArray(self.pointer, shape, strides, self.dtype)
+
     def slices(self, first: int, count: int) -> "DeviceArray":
         """Return `array[first : first + count]`."""
         shape = min(count, self.shape[0] - first), *self.shape[1:]

@@ -66,6 +66,8 @@ class Results:
         self._released: deque[int] = deque()  # by finalisers, which must make no CUDA call
         with context:
             self._pool = driver.pycuda().DeviceMemoryPool()
+            # This keeps a block of small allocations mapped, so that `_reclaim` is quick.
+            self._allocations[0] = self._pool.allocate(1)
 
     def new(self, shape: tuple[int, ...], dtype: str) -> Result:
         """Return a dense array whose memory is reused once nothing refers to it."""
@@ -89,6 +91,8 @@ class Results:
     def _reclaim(self) -> None:
         with self._lock:
             if count := len(self._released):
-                cu.cuCtxSynchronize()  # whoever wrapped them may still be reading, on any stream
+                # Whoever wrapped them may still be reading, on any stream. Freeing waits for every
+                # stream and, unlike cuCtxSynchronize, does not break another thread's capture.
+                cu.cuMemFree(cu.cuMemAlloc(1))
             for _ in range(count):
                 self._allocations.pop(self._released.popleft()).free()

@@ -15,7 +15,6 @@ BLOCKS = {
     "shared": (128, 128, 8),
     "outlines": (128, 120, 32),
     "volume": (128, 8, 4),
-    "smooth_z": (128, 1, 32),
     "strided": (128, 1, 8),
 }
 
@@ -68,6 +67,9 @@ def filter_variant(settings: Settings, source: str, form: Form) -> Variant:
         planes = (1 + ("float" in source or form.nodata)) * ITEM_SIZE[real_type(source)] // 4
         threads, rows = 256, 32 // planes
         span = threads - 8 * -(-settings.radius // 4) - 2
+    elif kernel == "smooth_z":
+        threads, span, rows = 128, 1, 32 if settings.radius <= 16 else 16
+        rows //= ITEM_SIZE[real_type(source)] // 4
     elif kernel in BLOCKS:
         threads, span, rows = BLOCKS[kernel]
     else:
@@ -110,8 +112,10 @@ def vector_length(source: str, result: str, pooled: bool) -> int:
     return 8 if max(ITEM_SIZE[source], 2 if pooled else ITEM_SIZE[result]) <= 2 else 4
 
 
-def copy_variant(source: str, result: str, colour: bool, kernel: str = "convert") -> Variant:
+def copy_variant(
+    source: str, result: str, colour: bool, kernel: str = "convert", axes: int = 2
+) -> Variant:
     """Return the variant of convert.cu, or of range.cu, for these types."""
     types = ("FROM", C_TYPES[source]), ("TO", C_TYPES[result])
-    macros = *types, ("COLOUR", int(colour)), ("LAYOUT", layout(Copy))
+    macros = *types, ("AXES", axes), ("COLOUR", int(colour)), ("LAYOUT", layout(Copy))
     return Variant(kernel, macros, 256, 128, 8)
