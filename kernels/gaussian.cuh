@@ -23,7 +23,7 @@ __device__ inline Real gaussian(const Real* weights, const Real* centre) {
 
 // A long column does not fit in registers. It would go to the stack, which the driver keeps for
 // every thread that could be resident: hundreds of megabytes. It would also be slow to compile.
-constexpr bool LONG_COLUMN = RADIUS > 16 && (WIDE || VALUE == Z_SMOOTHED);
+constexpr bool LONG_COLUMN = WIDE ? RADIUS > 24 : RADIUS > 32 && VALUE == Z_SMOOTHED;
 
 // Calls put(n, sum) with the Gaussian's sum around load(first + n), for N places along an axis that
 // is mirrored at its ends. The whole warp must call it, with one `first`.
@@ -43,7 +43,7 @@ __device__ void smooth_column(const Real* weights, int first, int length, Load l
       before[n] = sample(n - RADIUS), after[n] = sample(n + RADIUS);
       sums[n] = times(weights[RADIUS], before[n] + after[n]);
     }
-#pragma unroll 4
+#pragma unroll(WIDE ? 4 : 8)
     for (int far = RADIUS - 1; far >= 0; far--) {
 #pragma unroll
       for (int n = 1; n < N; n++) before[n - 1] = before[n], after[N - n] = after[N - n - 1];

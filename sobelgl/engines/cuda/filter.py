@@ -25,6 +25,7 @@ from sobelgl.engines.cuda.passes import Passes
 from sobelgl.engines.cuda.results import Results
 
 RUN_PIXELS = 1 << 23  # fewer are copied sooner than Python can queue a launch for them
+TINY_PIXELS = 256  # such a frame would leave most of a transposing block idle
 # Past these, a copy and the tuned kernel are quicker than the strided one.
 MOST_CHANNELS, MOST_COLUMN_BYTES = 4, 32
 
@@ -169,7 +170,9 @@ def _direct(
         return None
     # Smoothing does columns first, so only the plain filter can take other layouts.
     plain = not (settings.radius or settings.spacing)
-    if source.in_rows or (plain and source.transposed.in_rows):
+    if source.in_rows or (
+        plain and source.transposed.in_rows and prod(source.shape[-2:]) > TINY_PIXELS
+    ):
         (run, target), *more = islice(stacks(source, out), 2)
         return (
             None

@@ -34,6 +34,7 @@ class DeviceArray(NamedTuple):
     dtype: str
 
     @classmethod
+    @lru_cache(256)
     def dense(
         cls, pointer: int, shape: tuple[int, ...], dtype: str, align: int = 1
     ) -> "DeviceArray":
@@ -118,6 +119,7 @@ def _extent(layout: Layout) -> int:
     return ITEM_SIZE[dtype] + sum((n - 1) * abs(s) for n, s in zip(shape, strides, strict=True))
 
 
+@lru_cache(256)
 def frame_stride(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
     """Return the bytes from each frame to the next, or None if the leading axes differ in it."""
     axes = [(n, stride) for n, stride in zip(shape[:-2], strides, strict=False) if n > 1]

@@ -67,9 +67,9 @@ def filter_variant(settings: Settings, source: str, form: Form) -> Variant:
         planes = (1 + ("float" in source or form.nodata)) * ITEM_SIZE[real_type(source)] // 4
         threads, rows = 256, 32 // planes
         span = threads - 8 * -(-settings.radius // 4) - 2
-    elif kernel == "smooth_z":
-        threads, span, rows = 128, 1, 32 if settings.radius <= 16 else 16
-        rows //= ITEM_SIZE[real_type(source)] // 4
+    elif kernel == "smooth_z":  # a long column, as in gaussian.cuh, takes half as many slices
+        rows, longest = (16, 24) if real_type(source) == "float64" else (32, 32)
+        threads, span, rows = 128, 1, rows // 2 if settings.radius > longest else rows
     elif kernel in BLOCKS:
         threads, span, rows = BLOCKS[kernel]
     else:
