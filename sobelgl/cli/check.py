@@ -159,6 +159,8 @@ def _diff_target(
             f"{arguments.diff}: --diff needs one file that holds every error, such as a TIFF"
         )
     replacing.check([job], protected, arguments.overwrite)
+    for line in planning.losses([job]):
+        log.warning("%s", line)
     floats = arguments.dtype == "float32" or (
         not arguments.dtype and "float32" in map(compared_type, references)
     )

@@ -1,12 +1,15 @@
 """`--reference`: its files, and the options that they record."""
 
+from bisect import bisect_left
 from contextlib import suppress
+from dataclasses import replace
 
 from sobelgl.cli.arguments import Arguments
 from sobelgl.cli.parser import with_recorded
 from sobelgl.files.finding import Search
 from sobelgl.files.formats import BY_SUFFIX
 from sobelgl.files.reading import Reading
+from sobelgl.files.selecting import of_frames
 from sobelgl.files.source import FileError, Source
 from sobelgl.jobs.checking.pairing import same_frames
 from sobelgl.jobs.writing.record import recorded_words
@@ -32,11 +35,27 @@ def find(arguments: Arguments, select: bool = False) -> Search:
 def selected_alike(
     references: list[Source], sources: list[Source], arguments: Arguments
 ) -> list[Source]:
-    """Apply `--select` to a reference that is for the whole stack."""
-    if references and "select" in arguments.given and not same_frames(sources, references):
+    """Return the reference's frames in the inputs' order, and only those that `--select` picks."""
+    references = [replace(each, numbers=each.input_order) for each in references]
+    if not references or "select" not in arguments.given or same_frames(sources, references):
+        return references
+    wholes = [source.parent or source for source in sources]
+    if not same_frames(wholes, references):  # it may pick among files, or from a selection
         with suppress(FileError):
             return find(arguments, select=True).sources
-    return references
+        return references
+    # The reference is for the whole stacks. It need not name their axes.
+    numbers, found, start = list[int](), [], 0
+    for source, whole in zip(sources, wholes, strict=True):
+        numbers += (start + number for number in source.numbers)
+        start += whole.frames
+    for reference in reversed(references):
+        start -= reference.frames
+        first = bisect_left(numbers, start)
+        if own := [number - start for number in numbers[first:]]:
+            found.append(of_frames(reference, own))
+        del numbers[first:]
+    return found[::-1]
 
 
 def completed(arguments: Arguments, reference: Source) -> Arguments:

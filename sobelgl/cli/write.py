@@ -12,7 +12,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.engines import Engine, file_engine, on_host
 from sobelgl.engines.definition import WORTHWHILE_PIXELS, DefinitionEngine
 from sobelgl.files import replacing
-from sobelgl.files.planning import Destination, lost_coordinates, plan
+from sobelgl.files.planning import Destination, losses, plan
 from sobelgl.files.source import FileError, Source
 from sobelgl.jobs.choosing.recipes import Recipes
 from sobelgl.jobs.writing.batch import Batch
@@ -57,8 +57,8 @@ def run(
                 log.error("%s", error)
                 status = STOPPED
 
-    if status == DONE and (lost := lost_coordinates(jobs)):
-        log.warning("%s", lost)
+    for line in losses(jobs) if status == DONE or len(jobs) > 1 else ():
+        log.warning("%s", line)
     if batch.saturated and not recipes.as_seen:
         share = f"{100 * batch.saturated / batch.pixels:.3g}%"
         log.warning("%s of the pixels saturated; a lower --strength or float32 keeps them", share)

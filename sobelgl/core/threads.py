@@ -22,6 +22,7 @@ def _cores() -> int:
 
 
 CORES = _cores()
+WORKERS = min(CORES, 32)  # that read or write files: each holds some open, and a frame in memory
 
 # A fork waits while this is held: its child would inherit locks that no thread is left to release.
 NO_FORK = RLock()

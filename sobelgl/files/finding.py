@@ -158,8 +158,9 @@ class Search:
             self.errors += errors
         order = {path: place for place, path in enumerate(self._stamps)}
         sources = sorted(self._sources, key=lambda source: order.get(source.path, len(order)))
-        if self._reading.volume and sources and (whole := joined(sources)) != sources:
-            sources = [] if self.errors else whole  # which would lack a slice
+        if self._reading.volume:
+            sources = joined(sources, self.errors)
+            self._subfolders.update(source.path.parent for source in sources)
         names, reading = _names(sources, self._subfolders), self._reading
         chosen = range(len(sources))
         if picks_files(sources, reading.select):

@@ -52,15 +52,24 @@ MAX_PRINT_DPI = 2400
 GEOTAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844
 
 
+class Clock(NamedTuple):
+    """The scale of NIfTI's fourth axis. Its unit may be unknown, or not one of time."""
+
+    step: float
+    start: float
+    unit: int  # NIfTI's code
+
+
 class Geometry(NamedTuple):
     """The calibration and coordinates that a result keeps from its source."""
 
     resolution: tuple[float, float] | None = None  # pixels per unit, in x and y
-    unit: str = ""
+    unit: str = ""  # empty if only the proportions are known
     spacing: float | None = None  # units between slices
     interval: float | None = None  # seconds between time points
     geotags: tuple[tuple[Any, ...], ...] = ()  # GeoTIFF's, as tifffile's `extratags`
     crs: str = ""  # the coordinate system as WKT, only if those tags cannot hold it
+    clock: Clock | None = None
 
     def in_unit(self, unit: str) -> "Geometry":
         """Convert the lengths to another unit, or drop them if either unit has no known size."""
@@ -75,32 +84,92 @@ class Geometry(NamedTuple):
         )
 
 
+Form = tuple[tuple[float, ...], int]  # an affine's 16 numbers, and the code of their space
+NO_FORM: Form = (), 0
+
+
 class Affines(NamedTuple):
-    """NIfTI's two maps from (column, row, slice) to right, front and head.
+    """NIfTI's two maps from (column, row, slice) to right, front and head. A qform has no shear."""
 
-    Each is 16 numbers and the code of their space, or nothing and 0. A qform cannot hold a shear.
-    """
-
-    sform: tuple[tuple[float, ...], int]
-    qform: tuple[tuple[float, ...], int]
+    sform: Form = NO_FORM
+    qform: Form = NO_FORM
     unit: str = "mm"
+
+    @property
+    def names(self) -> list[str]:
+        """What the user calls these coordinates."""
+        return ["scanner coordinates"]
+
+    @property
+    def steps(self) -> np.ndarray | None:
+        """The move to the next column, row and slice, as a column each. The sform's come first."""
+        numbers = self.sform[0] or self.qform[0]
+        return np.reshape(numbers, (4, 4))[:3, :3] if numbers else None
+
+    @property
+    def is_sheared(self) -> bool:
+        """Whether the axes are not at right angles, as with a tilted gantry."""
+        steps = np.eye(3) if self.steps is None else self.steps
+        sides = np.linalg.norm(steps, axis=0)
+        return bool((np.abs(np.triu(steps.T @ steps, 1)) > 0.002 * np.outer(sides, sides)).any())
+
+    def shared(self, others: Sequence["Affines"], axes: int) -> "Affines | None":
+        """Return the forms that the others have too, or None if the one that counts differs."""
+
+        def common(own: Form, theirs: list[Form]) -> Form:
+            same = all(code == own[1] and np.allclose(n, own[0], 1e-6, 1e-6) for n, code in theirs)
+            return own if same else NO_FORM
+
+        sform = common(self.sform, [each.sform for each in others])
+        qform = common(self.qform, [each.qform for each in others])
+        agree = sform[1] if any(each.sform[1] for each in (self, *others)) else qform[1]
+        units = {each.unit for each in (self, *others)}
+        return Affines(sform, qform, self.unit) if agree and len(units) == 1 else None
 
 
 class Placement(NamedTuple):
     """Coordinates in the sky or in a scanner, which only one format can hold."""
 
-    format: str
-    name: str  # for the user, or empty if the header has no coordinates
-    header: Any  # for that format's writer
+    format: str  # empty if none can
+    header: Any  # for that format's writer; it has `names` and `shared`, as `Affines` does
     box: tuple[range, ...]  # the part of the file's leading axes that the frames are
 
+    @property
+    def includes_depth(self) -> bool:
+        """Whether a pixel's place depends on its slice. The sky is the same in every plane."""
+        return self.format != "fits"
+
     def of_frames(self, numbers: Sequence[int]) -> "Placement | None":
-        """Return the placement of some of its frames, or None if they do not fill a box."""
-        places = np.unravel_index(numbers, [*map(len, self.box)]) if self.box else ()
-        box = tuple(
-            axis[at.min() : at.max() + 1] for axis, at in zip(self.box, places, strict=True)
-        )
-        return self._replace(box=box) if prod(map(len, box)) == len(numbers) else None
+        """Return what still holds for some of its frames, if anything does."""
+        parts = bounds(numbers, [*map(len, self.box)])
+        if prod(map(len, parts)) == len(numbers):
+            pairs = zip(self.box, parts, strict=True)
+            return self._replace(box=tuple(axis[part.start : part.stop] for axis, part in pairs))
+        header = None if self.includes_depth else self.header.shared([], 2)
+        return header and Placement(self.format, header, (range(len(numbers)),))
+
+
+def bounds(numbers: Sequence[int], lengths: Sequence[int]) -> list[range]:
+    """Return the part of each leading axis that some of a stack's frames span."""
+    places = np.unravel_index(numbers, lengths) if lengths else ()
+    return [range(at.min(), at.max() + 1) for at in places]
+
+
+def depth_of(axes: str, lengths: Sequence[int]) -> int | None:
+    """Return a file's depth axis: Z, or else the last but for channels, if that has no name.
+
+    An axis of length 1 does not count.
+    """
+    longer = [axis for axis, n in enumerate(lengths) if n > 1 and axes[axis] not in "CS"]
+    if "Z" in axes:
+        return axes.rindex("Z") if axes.rindex("Z") in longer else None
+    return longer[-1] if longer and axes[longer[-1]] == "Q" else None
+
+
+def even_step(steps: Any) -> float:
+    """Return the mean of steps that agree to within 2%, or else 0."""
+    mean = float(np.mean(steps)) if len(steps) else 0.0
+    return mean if np.allclose(steps, mean, rtol=0.02) else 0.0
 
 
 def unit_name(text: object) -> str:

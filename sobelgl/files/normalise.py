@@ -29,7 +29,7 @@ class Stored(NamedTuple):
     convert: Callable[[np.ndarray], np.ndarray] | None = None  # to grey or RGB: a palette, inks
     slope: float | None = None
     offset: float = 0.0
-    intercept: float = 0.0  # added only to the values that the window reads out
+    intercept: float = 0.0  # not in the image, but in the values that the window reads out
     colour: "Colour | None" = None  # of grey samples that were made from colour already
 
 
@@ -57,10 +57,12 @@ Colour = Callable[[], Sequence[Frame]]  # makes red, green and blue when they ar
 
 
 def among(frames: Sequence[Frame], own: int) -> Frame:
-    """Return one of consecutive slices with its slab, in which all have one type and offset."""
+    """Return one of consecutive slices with its slab, in which all have one type and level."""
     frame, slices = frames[own], [each.samples for each in frames]
-    if any(each.offset != frame.offset for each in frames):
-        slices = [each.samples + np.float64(each.offset - frame.offset) for each in frames]
+    levels = [each.offset + each.intercept / each.scale for each in frames]
+    if len(set(levels)) > 1:
+        pairs = zip(slices, levels, strict=True)
+        slices = [samples + np.float64(level - levels[own]) for samples, level in pairs]
     elif len(types := {each.dtype for each in slices}) > 1:  # as when only some have holes
         slices = [each.astype(np.result_type(*types, "float32"), copy=False) for each in slices]
     span = max(each.span for each in frames)

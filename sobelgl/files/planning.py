@@ -1,15 +1,15 @@
 """Decides which frames go to which files, before any work is done."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
 from sobelgl.core.errors import InputError
 from sobelgl.files.formats import BY_NAME, BY_SUFFIX, WRITTEN, Format, suffix_of
-from sobelgl.files.geometry import Geometry
+from sobelgl.files.keeping import held, messages, stacked
 from sobelgl.files.source import Source
 from sobelgl.files.write import Target
 
@@ -58,6 +58,7 @@ class Job(NamedTuple):
     base: Path  # the result's name before it is numbered
     format: Format
     part: int = 0  # among the results that share a base
+    joined: Source | None = None  # the description of several sources that go into one file
 
     @property
     def frames(self) -> int:
@@ -96,42 +97,21 @@ class Job(NamedTuple):
         )
         if self.is_series:
             return target
-        placement = source.placement
-        if placement and not self.format.name.startswith(placement.format):
-            placement = None
-        if len(self.sources) == 1:
-            return target._replace(
-                shape=source.shape, axes=source.axes, geometry=source.geometry, placement=placement
-            )
-        inner = source.axes
-        if any(other.axes != inner for other in self.sources):
-            inner = "Q" * len(inner)
-        if placement and all(other.placement == placement for other in self.sources):
-            target = target._replace(
-                placement=placement._replace(box=(range(len(self.sources)), *placement.box))
-            )
+        whole = self.joined or source
+        geometry, placement = held(whole, self.format)
         return target._replace(
-            shape=(len(self.sources), *source.shape),
-            axes=("Q" if "T" in inner else "T")
-            + inner,  # files in a row are most often time points
-            geometry=_agreed(self.sources, inner),
+            shape=whole.shape, axes=whole.axes, geometry=geometry, placement=placement
         )
 
 
-def lost_coordinates(jobs: list[Job]) -> str:
-    """Return a sentence on coordinates that data results would drop, or an empty string."""
-    for job in (job for job in jobs if job.format.writer.stacks):
-        source = job.sources[0]
-        name, format = "", ""
-        if source.placement:
-            name, format = source.placement.name, source.placement.format
-        elif source.geometry.geotags:
-            name, format = "map coordinates", "tif"
-        target = job.target("", source, "") if name else None
-        if target and not (target.placement or target.is_georeferenced):
-            remedy = f"a .{format} result" + " for each input" * (len(job.sources) > 1)
-            return f"{source.path}: its {name} are dropped; {remedy} would keep them"
-    return ""
+def losses(jobs: list[Job]) -> Iterator[str]:
+    """Yield a line for each thing that the results drop or assume, however many files it is."""
+    files = defaultdict[str, dict[Path, None]](dict)
+    for job in jobs:
+        for source, text in messages(job.sources, job.target("", job.sources[0], "")):
+            files[text][source.path] = None
+    for text, (first, *others) in files.items():
+        yield f"{first}{f' and {len(others):,} more' * bool(others)}: {text}"
 
 
 def plan(sources: list[Source], destination: Destination) -> list[Job]:
@@ -142,8 +122,7 @@ def plan(sources: list[Source], destination: Destination) -> list[Job]:
     else:
         parts = groupby(sorted(sources, key=lambda source: source.part), lambda source: source.part)
         jobs = [Job(list(group), path, format, part) for part, (_, group) in enumerate(parts)]
-    for job in jobs:
-        _refuse_misfits(job)
+    jobs = list(map(_fitted, jobs))
     if (files := sum(job.frames for job in jobs if job.is_series)) > MAX_FILES:
         longest = max(sources, key=lambda source: source.frames)
         raise InputError(
@@ -160,7 +139,8 @@ def _in_folder(source: Source, folder: Path, format: Format) -> Job:
     )
 
 
-def _refuse_misfits(job: Job) -> None:
+def _fitted(job: Job) -> Job:
+    """Return the job with its sources joined. Raises InputError if its format cannot hold them."""
     first = job.sources[0]
     for source in job.sources:
         if max(source.shape[-2:]) > (limit := job.format.writer.max_side):
@@ -168,39 +148,14 @@ def _refuse_misfits(job: Job) -> None:
             raise InputError(
                 f"{source.path}: a {name} is at most {limit:,} pixels a side; write PNG or TIFF"
             )
-        if job.format.writer.grid and source.irregular and not source.placement:
-            raise InputError(
-                f"{source.path}: {job.base.name} cannot place uneven slices; write TIFF"
-            )
-        if job.format.writer.grid and "Z" in source.axes[:-1]:
-            cause = f"{job.base.name} needs z after the other axes; --select one of each of those"
-            raise InputError(f"{source.path}: {cause}")
         if job.format.writer.stacks and source.shape != first.shape:
             raise InputError(
                 f"{source.path}: its shape {source.shape} is not {first.path}'s {first.shape}, "
                 f"so they cannot both go into {job.base}; write to a folder"
             )
-
-
-def _agreed(sources: list[Source], axes: str) -> Geometry:
-    """Return the calibration that all these sources share."""
-    first = sources[0].geometry
-    all_of_them = [source.geometry.in_unit(first.unit) for source in sources]
-
-    def same(values: list[float | None]) -> bool:
-        return all(value and isclose(value, values[0] or 0, rel_tol=1e-6) for value in values)
-
-    across, down = zip(*(each.resolution or (0, 0) for each in all_of_them), strict=True)
-    pixels = same(list(across)) and same(list(down))
-    slices = "Z" in axes and same([each.spacing for each in all_of_them])
-    # The time between files is not the time between one file's frames.
-    times = "T" in axes and same([each.interval for each in all_of_them])
-    placed = all((each.geotags, each.crs) == (first.geotags, first.crs) for each in all_of_them)
-    return Geometry(
-        first.resolution if pixels else None,
-        first.unit if pixels or slices else "",
-        first.spacing if slices else None,
-        first.interval if times else None,
-        first.geotags if placed else (),
-        first.crs if placed else "",
-    )
+    if job.format.writer.stacks and len(job.sources) > 1:
+        job = job._replace(joined=stacked(job.sources))
+    uneven = next((source for source in job.sources if source.irregular_step), None)
+    if uneven and job.format.writer.grid and not job.target("", first, "").placement:
+        raise InputError(f"{uneven.path}: {job.base.name} cannot place uneven slices; write TIFF")
+    return job

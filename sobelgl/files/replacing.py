@@ -14,11 +14,14 @@ import numpy as np
 from sobelgl.core.errors import InputError
 from sobelgl.files.finding import discover
 from sobelgl.files.formats import suffix_of
+from sobelgl.files.formats.streams import Stream
 from sobelgl.files.planning import Job
 from sobelgl.files.source import Source, wrap_errors
-from sobelgl.files.write import sidecar_of
 
 Identity = tuple[int, int]
+
+# GDAL takes overviews, masks, statistics and coordinates from these, even if the raster is newer.
+SIDECARS = ".ovr", ".msk", ".aux.xml", ".aux"
 
 
 def marked(record: str, numbering: str) -> str:
@@ -33,9 +36,10 @@ def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> None:
         families[job.base].append(job)
     protected = cache(lambda: {_identity(path) for path in inputs if path.exists()})
     claimed: dict[str, Source] = {}
+    written: list[tuple[_Folder, str]] = []
     for job in (job for job in jobs if job.starts_a_file or job is families[job.base][0]):
         folder = folders(job.base.parent)
-        for name in _names(job, folder):
+        for name in _names(job):
             key, there = folder.key(name), name.casefold() in folder.names
             if there:
                 key = str((folder.path / name).resolve()).casefold()  # it may be a link
@@ -45,9 +49,14 @@ def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> None:
                     f"{folder.path / name}; rename one, or write them separately"
                 )
             claimed[key] = job.sources[0]
+            written.append((folder, name))
             if there:
                 _refuse_loss(folder.path / name, protected(), overwrite)
 
+    for folder, name in written:
+        for old in folder.sidecars(name):
+            if folder.key(old.name) not in claimed:
+                raise InputError(f"{old}: GDAL would take it for part of the new {name}; remove it")
     for base, family in families.items():
         for path in folders(base.parent).numbered[base.name]:
             is_other = str(path.resolve()).casefold() not in claimed and path.is_file()
@@ -58,18 +67,15 @@ def check(jobs: list[Job], inputs: Iterable[Path], overwrite: bool) -> None:
                 )
 
 
-def _names(job: Job, folder: "_Folder") -> Iterator[str]:
+def _names(job: Job) -> Iterator[str]:
     """Yield the names of the files that a job writes."""
     if job.is_series:
         yield from (job.path(each).name for each in job.numberings())
         return
     target = job.target(next(job.numberings()), job.sources[0], "")
     yield target.path.name
-    old = sidecar_of(target.path)
     if target.sidecar:
         yield target.sidecar.name
-    elif old.name.casefold() in folder.names and old.is_file() and b"<SRS" in old.read_bytes():
-        raise InputError(f"{old}: GDAL would give the result its coordinate system; remove it")
 
 
 def require_room(jobs: list[Job], dtype: str) -> None:
@@ -96,7 +102,7 @@ class _Folder:
         self.path, self._real = path, str(path.resolve())
         with wrap_errors(path, "cannot be written"):
             listed = [entry.name for entry in path.iterdir()] if path.is_dir() else []
-        self.names = {name.casefold() for name in listed}
+        self.names = {name.casefold(): name for name in listed}
         # The files that could be each name with a part's number, a frame's, or both.
         self.numbered = defaultdict[str, list[Path]](list)
         for name in sorted(listed):
@@ -104,9 +110,25 @@ class _Folder:
                 if found := re.fullmatch(rf"(.+){numbering}(\.\w+(\.gz)?)", name, re.DOTALL):
                     self.numbered[found[1] + found[2]].append(path / name)
 
+    def sidecars(self, name: str) -> list[Path]:
+        """Return the files here that GDAL would read with a raster of that name."""
+        wanted = [name + ending for ending in SIDECARS] + [name.rpartition(".")[0] + ".aux"]
+        found = (self.path / self.names[n] for n in map(str.casefold, wanted) if n in self.names)
+        # Imagine's .aux names its raster. LaTeX's, or another raster's, does no harm.
+        return [
+            path
+            for path in found
+            if path.suffix.lower() != ".aux" or os.fsencode(name) in _imagine_header(path)
+        ]
+
     def key(self, name: str) -> str:
         """Return a name's identity, ignoring case, since some file systems do."""
         return f"{self._real.rstrip(os.sep)}{os.sep}{name}".casefold()
+
+
+def _imagine_header(path: Path) -> bytes:
+    start = Stream(path).read(0, 1 << 16) if path.is_file() else b""
+    return start if start.startswith(b"EHFA_HEADER_TAG") else b""
 
 
 def _refuse_loss(path: Path, protected: set[Identity], overwrite: bool) -> None:

@@ -1,11 +1,13 @@
 """`--select`: part of a stack, as a source that reads nothing else."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from sobelgl.core.errors import InputError
+from sobelgl.files.geometry import bounds
 from sobelgl.files.reading import Pick
 from sobelgl.files.source import Source
 
@@ -29,9 +31,9 @@ def picked(pick: Pick, length: int) -> range:
 
 def selected(source: Source, picks: tuple[Pick, ...]) -> Source:
     """Return part of a source. Raises InputError if it has no such part."""
-    axes, lengths, names = source.axes, source.shape[:-2], source.axis_names
+    lengths, names = source.shape[:-2], source.axis_names
     if picks[0].axis == "frame":
-        axes, lengths, names = axes if len(axes) == 1 else "Q", (source.frames,), ["frame"]
+        return of_frames(source, picked(picks[0], source.frames))
 
     ranges, kept = [range(length) for length in lengths], list(range(len(lengths)))
     for pick in picks:
@@ -44,19 +46,46 @@ def selected(source: Source, picks: tuple[Pick, ...]) -> Source:
         if pick.last is None:
             kept.remove(axis)
 
-    left, geometry = "".join(axes[axis] for axis in kept), source.geometry
+    return _part(source, np.ravel_multi_index(np.ix_(*ranges), lengths).ravel().tolist(), kept)
+
+
+def of_frames(source: Source, numbers: Sequence[int]) -> Source:
+    """Return some of a source's frames in a row. It keeps its name if they lie along one axis."""
+    parts = bounds(numbers, source.shape[:-2])
+    crossed = [axis for axis, part in enumerate(parts) if len(part) > 1]
+    if len(crossed) < 2 and prod(map(len, parts)) == len(numbers):
+        return _part(source, numbers, crossed)
+    part = _part(source, numbers, [])
+    unnamed = all(source.axes[axis] == "Q" for axis in crossed)
+    # A placement that still holds has a box of whole axes, and NIfTI writes those.
+    geometry = part.geometry._replace(spacing=None, interval=None)
+    return replace(
+        part,
+        shape=(len(numbers), *source.shape[-2:]),
+        axes="Q" if unnamed else "I",
+        geometry=geometry if part.placement else geometry._replace(clock=None),
+        starts=(numbers[0],),
+    )
+
+
+def _part(source: Source, numbers: Sequence[int], kept: list[int]) -> Source:
+    """Return the frames with those numbers, as a stack with only the `kept` axes."""
+    parts, geometry = bounds(numbers, source.shape[:-2]), source.geometry
+    left = "".join(source.axes[axis] for axis in kept)
     if "Z" in source.axes and "Z" not in left:
         geometry = geometry._replace(spacing=None)
     if "T" in source.axes and "T" not in left:
         geometry = geometry._replace(interval=None)
-    numbers = np.ravel_multi_index(np.ix_(*ranges), lengths).ravel().tolist()
+    if "T" in source.axes and (clock := geometry.clock):
+        start = clock.start + clock.step * parts[source.axes.index("T")].start
+        geometry = geometry._replace(clock=clock._replace(start=start))
     return replace(
         source,
-        shape=(*(len(ranges[axis]) for axis in kept), *source.shape[-2:]),
+        shape=(*(len(parts[axis]) for axis in kept), *source.shape[-2:]),
         axes=left,
         geometry=geometry,
         placement=source.placement and source.placement.of_frames(numbers),
         numbers=[source.numbers[n] for n in numbers] if source.numbers else numbers,
         parent=source.parent or source,
-        starts=tuple(ranges[axis].start for axis in kept),
+        starts=tuple(parts[axis].start for axis in kept),
     )

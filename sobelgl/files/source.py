@@ -41,7 +41,7 @@ class Source:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]  # as stored, or float64 if the file scales its samples
     opener: Opener
-    axes: str = ""  # tifffile's letters for the leading axes; Q where unknown
+    axes: str = ""  # tifffile's letters for the leading axes; Q if unknown, and I for a mixture
     part: int = 0  # among the images of one file, or the series of one folder
     name: str = ""  # for results
     inverted: bool = False
@@ -49,7 +49,8 @@ class Source:
     value_unit: str = ""
     geometry: Geometry = field(default_factory=Geometry)
     placement: Placement | None = None
-    irregular: bool = False  # whether its slices are known to be uneven or tilted
+    irregular_step: float = 0.0  # the usual distance between slices that are uneven or tilted
+    not_slices: str = ""  # why its frames can be no part of a volume, if that is known
     window: tuple[float, float] | None = None  # black and white, in the values that are read out
     record: str = ""  # "sobelgl VERSION --option value ...", if it is one of our results
     note: str = ""  # what the user should know of a file that can be used; `discover` logs it
@@ -59,21 +60,16 @@ class Source:
     numbers: Sequence[int] = ()  # after a selection, the opener's index for each frame
     parent: "Source | None" = None  # after a selection, the stack that it was made from
     starts: tuple[int, ...] = ()  # where each leading axis starts in the file, counted from 0
+    slices: Sequence["Source"] = ()  # the single frames that were joined into this volume
+    input_order: Sequence[int] = ()  # of a result with reordered axes: its frame for each input's
     signature: tuple[object, ...] = ()  # of the files when their headers were read
 
     def __post_init__(self) -> None:
-        height, width = self.shape[-2:]
-        if min(self.shape) < 1:
-            raise InputError("the image is empty")
-        if height * width > MAX_PIXELS or max(height, width) >= 2**30 or self.frames > MAX_FRAMES:
-            raise InputError(
-                f"its size, {' x '.join(map(str, self.shape))}, is past the limit of "
-                f"{MAX_PIXELS:,} pixels in a frame and {MAX_FRAMES:,} frames"
-            )
+        require_size(self.shape)
         if self.dtype.kind not in "biuf":
             raise InputError(f"samples of type {self.dtype} cannot be filtered")
         if self.frames == 1:
-            object.__setattr__(self, "shape", (height, width))
+            object.__setattr__(self, "shape", self.shape[-2:])
         leading = len(self.shape) - 2
         object.__setattr__(self, "axes", self.axes.rjust(leading, "Q")[:leading])
         object.__setattr__(self, "starts", (self.starts + (0,) * leading)[:leading])
@@ -92,7 +88,7 @@ class Source:
     def axis_names(self) -> list[str]:
         """The leading axes as `--select` names them, or empty strings. Bands count as channels."""
         axes = self.axes if "C" in self.axes else self.axes.replace("S", "C")
-        return [axis.lower() if axis != "Q" and axes.count(axis) == 1 else "" for axis in axes]
+        return [a.lower() if a not in "QI" and axes.count(a) == 1 else "" for a in axes]
 
     @property
     def channels(self) -> Channels:
@@ -143,6 +139,17 @@ class FileError(InputError):
     def __init__(self, path: Path, cause: str, files: Iterable[Path] = ()) -> None:
         super().__init__(f"{path}: {cause}")
         self.path, self.files = path, tuple(files)  # `files` are the rest of its set or series
+
+
+def require_size(shape: tuple[int, ...]) -> None:
+    """Raise InputError for an empty or too large image. Call it before inflating a file."""
+    if min(shape) < 1:
+        raise InputError("the image is empty")
+    if prod(shape[-2:]) > MAX_PIXELS or max(shape[-2:]) >= 2**30 or prod(shape[:-2]) > MAX_FRAMES:
+        raise InputError(
+            f"its size, {' x '.join(map(str, shape))}, is past the limit of "
+            f"{MAX_PIXELS:,} pixels in a frame and {MAX_FRAMES:,} frames"
+        )
 
 
 def stamp(path: Path) -> object:

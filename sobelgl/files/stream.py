@@ -3,13 +3,12 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 
-from sobelgl.core.threads import CORES, in_order
+from sobelgl.core.threads import WORKERS, in_order
 from sobelgl.files.source import Frame, Source
 from sobelgl.files.volumes import open_slabs
 
-PIXELS_IN_FLIGHT = max(
-    1 << 25, CORES << 23
-)  # about how many are being read and filtered at one time
+# About how many are being read and filtered at one time.
+PIXELS_IN_FLIGHT = max(1 << 25, WORKERS << 23)
 PIXELS_PER_THREAD = 1 << 14  # of a frame: on a small one, more threads only queue for the GIL
 
 
@@ -21,7 +20,7 @@ def threads_for(sources: list[Source]) -> int:
 
 def frames_at_once(pixels: int) -> int:
     """Return how many frames of this size may be in progress together."""
-    return max(1, min(CORES, PIXELS_IN_FLIGHT // pixels))
+    return max(1, min(WORKERS, PIXELS_IN_FLIGHT // pixels))
 
 
 def read_frames(

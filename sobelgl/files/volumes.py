@@ -1,18 +1,22 @@
 """Sources as volumes: their voxel, and their slices read with their neighbours."""
 
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from math import prod
+from pathlib import Path
 
 from sobelgl.core.errors import InputError
 from sobelgl.core.settings import CUBIC, Spacing
-from sobelgl.core.threads import CORES
+from sobelgl.core.threads import WORKERS
 from sobelgl.core.volumes import depth_axis, slices_around
+from sobelgl.files.geometry import depth_of
+from sobelgl.files.keeping import stacked
 from sobelgl.files.normalise import Stored, among
-from sobelgl.files.source import Frame, Source, stateless
+from sobelgl.files.source import FileError, Frame, Source, stateless
 
 KEPT_PIXELS = 1 << 28  # the most that are kept for other channels and time points
 
@@ -25,43 +29,67 @@ def voxel(source: Source, given: Spacing | None = None) -> Spacing:
     Raises InputError if the source has no depth axis, or no one voxel.
     """
     whole = source.parent or source
-    depth_axis(whole.axes)
-    if whole.irregular and not given:
+    if whole.not_slices:
+        raise InputError(f"it cannot be a volume: {whole.not_slices}")
+    depth_axis(_letters(whole))
+    if given:
+        return given
+    geometry, sides = whole.geometry, CUBIC
+    if geometry.resolution:
+        x, y = (float(f"{1 / density:.7g}") for density in geometry.resolution)
+        sides = float(f"{whole.irregular_step or geometry.spacing or x:.7g}"), y, x
+    if whole.irregular_step:
+        advice = "{:g},{:g},{:g}".format(*sides) if geometry.resolution else "Z,Y,X"
         raise InputError(
-            "its slices are uneven or tilted; give --spacing Z,Y,X to take them as even"
+            f"its slices are uneven or tilted; give --spacing {advice} to take them as even"
         )
-    if given or not whole.geometry.resolution:
-        return given or CUBIC
-    x, y = (float(f"{1 / density:.7g}") for density in whole.geometry.resolution)
-    return float(f"{whole.geometry.spacing or x:.7g}"), y, x
+    return sides
 
 
-def joined(sources: list[Source]) -> list[Source]:
-    """Return files of single, like frames as the slices of one source, and others as they are."""
-    first = sources[0]
-    alike = all(
-        (each.shape, each.dtype, each.part) == (first.shape, first.dtype, 0) for each in sources
-    )
-    if not (alike and first.frames == 1 < len(sources)):
-        return sources
+def _letters(source: Source) -> str:
+    """Return a letter for each leading axis, of which only its depth can be taken for depth."""
+    depth = depth_of(source.axes, source.shape[:-2])
+    return "".join("Z" if axis == depth else "I" for axis in range(len(source.axes)))
 
+
+def joined(sources: list[Source], errors: list[FileError]) -> list[Source]:
+    """Join the single frames of each folder into a volume, and return other sources as they are.
+
+    A folder gives no volume if one of its files is among `errors`. One whose frames are not alike
+    adds to them.
+    """
+    folder_of, folders = cache(Path.resolve), defaultdict(list)
+    for source in sources:
+        folders[folder_of(source.path.parent)].append(source)
+    failed = {folder_of(error.path.parent) for error in errors}
+    outcomes: dict[Source, Source | None] = {}
+    for folder, group in folders.items():
+        slices = [each for each in group if each.frames == 1 and not (each.part or each.not_slices)]
+        if len(slices) < 2:
+            continue
+        outcomes |= dict.fromkeys(each for each in group if each.frames == 1)
+        usual = Counter(map(_kind, slices)).most_common(1)[0][0]
+        if odd := next((each for each in group if _kind(each) != usual), None):
+            cause = f"it holds {_kind(odd)}, but the slices in its folder are {usual}"
+            errors.append(FileError(odd.path, f"{cause}, so they make no volume"))
+        elif folder not in failed:
+            outcomes[slices[0]] = _volume(slices)
+    return list(filter(None, (outcomes.get(source, source) for source in sources)))
+
+
+def _kind(source: Source) -> str:
+    size = f"{' x '.join(map(str, source.shape))} {source.dtype.name}"
+    return source.not_slices or "a further image of " * bool(source.part) + size
+
+
+def _volume(slices: list[Source]) -> Source:
     def read(index: int) -> Stored:
-        with sources[index].opener() as read_file:
+        with slices[index].opener() as read_file:
             return read_file(0)
 
-    paths = tuple(each.path for each in sources)
-    shape, opener = (len(sources), *first.shape), stateless(read)
-    return [
-        replace(
-            first,
-            files=paths,
-            frame_files=paths,
-            shape=shape,
-            opener=opener,
-            axes="Z",
-            placement=None,
-        )
-    ]
+    paths = tuple(each.path for each in slices)
+    described = stacked(slices, as_slices=True)
+    return replace(described, files=paths, frame_files=paths, opener=stateless(read), slices=slices)
 
 
 @contextmanager
@@ -71,6 +99,7 @@ def open_slabs(source: Source) -> Iterator[SlabReader]:
     The latest slices are kept, so that going through a volume decodes each of them once.
     """
     whole, lock = source.parent or source, threading.Lock()
+    letters = _letters(whole)
     kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
 
     def once(number: int) -> Callable[[], Frame]:
@@ -87,8 +116,8 @@ def open_slabs(source: Source) -> Iterator[SlabReader]:
         if not halo:
             return read(number)
         near, window = (
-            slices_around(whole.axes, whole.shape[:-2], number, halo),
-            2 * halo + 2 + CORES,
+            slices_around(letters, whole.shape[:-2], number, halo),
+            2 * halo + 2 + WORKERS,
         )
         room = max(window, min(window * near.step, KEPT_PIXELS // prod(whole.shape[-2:])))
         with lock:

@@ -26,12 +26,13 @@ class Target(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     axes: str = ""
-    geometry: Geometry = Geometry()
-    placement: Placement | None = None  # only if the format can hold it
+    geometry: Geometry = Geometry()  # this and the placement are only what the format can hold
+    placement: Placement | None = None
     bottom_up: bool = False
     record: str = ""  # "sobelgl VERSION --option value ...", for the format's text field
     coloured: bool = False  # whether each pixel is three bytes of RGB
     least_rows: int = 1  # in a band
+    intercept: float = 0.0  # that makes the samples physical values, for a format that has one
 
     @property
     def band_rows(self) -> int:
@@ -39,24 +40,15 @@ class Target(NamedTuple):
         return min(self.shape[-2], max(self.least_rows, BAND_PIXELS // self.shape[-1]))
 
     @property
-    def is_georeferenced(self) -> bool:
-        """Whether the file will have GeoTIFF tags."""
-        return self.format.name == "tif" and bool(self.geometry.geotags)
-
-    @property
     def takes_mask(self) -> bool:
         """Whether bands may be masked arrays. In a GeoTIFF of integers, 0 does not mean missing."""
-        return self.is_georeferenced and self.dtype != "float32" and self.axes in ("", "S")
+        return bool(self.geometry.geotags) and self.dtype != "float32" and self.axes in ("", "S")
 
     @property
     def sidecar(self) -> Path | None:
         """The file in which GDAL looks for a coordinate system that the tags cannot hold."""
-        return sidecar_of(self.path) if self.is_georeferenced and self.geometry.crs else None
-
-
-def sidecar_of(path: Path) -> Path:
-    """Return the name of GDAL's metadata file for a raster."""
-    return path.with_name(f"{path.name}.aux.xml")
+        needed = self.geometry.geotags and self.geometry.crs
+        return self.path.with_name(f"{self.path.name}.aux.xml") if needed else None
 
 
 def encode(target: Target, band: np.ndarray) -> Any:

@@ -66,6 +66,10 @@ class Recipe(NamedTuple):
         }
         return {name: value for name, value in options.items() if value is not None}
 
+    def intercept(self, frame: Frame) -> float:
+        """Return what must be added to the result to give the file's own values, scaled alike."""
+        return frame.intercept / frame.scale * self.settings.strength * self.settings.is_image
+
     def render(self, source: Source, frame: Frame, fetch: Fetch, band: Region) -> np.ndarray:
         """Return whole rows of the result, using `fetch` to filter the frame.
 

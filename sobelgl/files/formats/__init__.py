@@ -18,7 +18,7 @@ class Writer(NamedTuple):
     module: str
     stacks: bool = False  # otherwise each frame gets a numbered file
     parts: bool = False  # one file holds all of a source's images, each written after the last
-    grid: bool = False  # it places voxels on an even grid, with z as the last leading axis
+    grid: bool = False  # it places voxels on an even grid, and its module lists its `assumptions`
     floats: bool = False
     colour: bool = False  # a picture format, whose results look as the window does
     record: bool = False  # of the options
@@ -62,7 +62,7 @@ _TIFF_WRITER = Writer("tiff.writer", stacks=True, floats=True, record=True, comp
 _PNG_WRITER = Writer("png_writer", colour=True, record=True, compressed=_INTEGERS)
 _JPEG_WRITER = _PNG_WRITER._replace(module="jpeg", lossy=True, max_side=65500)
 _FITS_WRITER = Writer("fits_writer", stacks=True, parts=True, floats=True, record=True)
-_NIFTI_WRITER = Writer("nifti", stacks=True, grid=True, floats=True, record=True)
+_NIFTI_WRITER = Writer("nifti_writer", stacks=True, grid=True, floats=True, record=True)
 
 # The first match wins. DICOM comes first, as its preamble may be a TIFF header.
 FORMATS = (

@@ -1,29 +1,39 @@
 """FITS: every image extension, tile-compressed ones too. Each is read where it lies."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from math import prod
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from sobelgl.core.errors import InputError, one_line
+from sobelgl.files.formats.fits_header import Headers, fits, letters, optional
 from sobelgl.files.formats.streams import Inflated, Stream, stream_opener
 from sobelgl.files.geometry import Placement
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import NotAnImage, Source, StoredReader, own_record, stateless
+from sobelgl.files.source import (
+    NotAnImage,
+    Source,
+    StoredReader,
+    own_record,
+    require_size,
+    stateless,
+)
 
-try:
-    from astropy.io import fits as fits
-except ImportError:
-    raise InputError('FITS needs astropy: pip install ".[fits]" in sobelgl\'s folder') from None
+log = logging.getLogger(__name__)
 
 TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 # FITS has each width of integer in one signedness. This BZERO stands for the other.
 OTHER_SIGN = {(8, -128): "i1", (16, 2**15): "u2", (32, 2**31): "u4", (64, 2**63): "u8"}
+# Astropy will not write a card with a tab or another control character in it.
+CONTROLS_TO_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
+SUMMED_BYTES = 1 << 24  # about how many are read at a time, to check DATASUM
 
 
 class Unit(NamedTuple):
@@ -35,21 +45,13 @@ class Unit(NamedTuple):
     end: int
 
 
-class Headers(NamedTuple):
-    """What a FITS result takes from its source."""
-
-    own: Any
-    primary: Any  # if the image is an extension
-    tables: bytes  # whole units, which follow the file's last image
-
-
 def sources(path: Path) -> list[Source]:
     """Return each image in the file. Raises InputError if it is damaged or has none."""
     open_stream = stream_opener(path)
     units = list(_units(stream := open_stream()))
     # Tables of coordinates and distortions, which some headers name, belong to the images.
-    named = {str(_optional(u.header, key)) for u in units for key in u.header["PS*_0"]}
-    tables = [u for u in units if _optional(u.header, "EXTNAME") in {"WCSDVARR", "D2IMARR", *named}]
+    named = {str(optional(u.header, key)) for u in units for key in u.header["PS*_0"]}
+    tables = [u for u in units if optional(u.header, "EXTNAME") in {"WCSDVARR", "D2IMARR", *named}]
     images = [
         unit
         for unit in units
@@ -72,15 +74,19 @@ def sources(path: Path) -> list[Source]:
 def _units(stream: Stream) -> Iterator[Unit]:
     """Yield each unit. Astropy's own list passes over damage, and cannot start at any unit."""
     start, file = 0, stream.open()
+    text = SimpleNamespace(
+        read=lambda size: file.read(size).translate(CONTROLS_TO_SPACES), mode="rb"
+    )
     while _is_header(file.read(160)):
         file.seek(start)
         try:
-            header = fits.Header.fromfile(file)
+            header = fits.Header.fromfile(text)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"a header is cut short or damaged: {one_line(error)}") from error
         data = file.tell()
         if header.data_size < 0:
             raise InputError("a header is damaged: it gives a negative size")
+        require_size(_shape(header) or (1, 1))
         stream.require(data + header.data_size)
         yield Unit(header, start, data, end := data + header.data_size_padded)
         start = file.seek(end)
@@ -110,14 +116,17 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: 
     shape, tiled = _shape(header), header.get("ZIMAGE") is True
     bits = header["ZBITPIX" if tiled else "BITPIX"]
     dtype, as_stored = _meaning(header, bits)
+    check = _DataSum(path, open_stream, unit, prod(shape[:-2])).add
 
     def read_plain(index: int) -> Stored:
+        check(index)
         offset = data + index * prod(shape[-2:]) * abs(bits) // 8
         return as_stored(open_stream().array(offset, shape[-2:], np.dtype(TYPES[bits])))
 
     @contextmanager
     def open_tiles() -> Iterator[StoredReader]:
         def read(index: int) -> Stored:
+            check(index)
             place = (*map(int, np.unravel_index(index, shape[:-2])), slice(None), slice(None))
             with lock:
                 samples = units[0].section[place]
@@ -133,25 +142,25 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: 
             yield read
 
     opener = open_tiles if tiled else stateless(read_plain)
-    value_unit = str(_optional(header, "BUNIT") or "").strip()
-    bottom_up = str(_optional(header, "ROWORDER")).strip().upper() != "TOP-DOWN"
-    name = "sky coordinates" if "CTYPE1" in header else ""
+    value_unit = str(optional(header, "BUNIT") or "").strip()
+    bottom_up = str(optional(header, "ROWORDER")).strip().upper() != "TOP-DOWN"
     return Source(
         (path,),
         shape,
         dtype,
         opener,
+        letters(header, len(shape) - 2),
         bottom_up=bottom_up,
         value_unit=value_unit,
-        placement=Placement("fits", name, headers, tuple(map(range, shape[:-2]))),
-        record=own_record(_optional(header, "SOBELGL")),
+        placement=Placement("fits", headers, tuple(map(range, shape[:-2]))),
+        record=own_record(optional(header, "SOBELGL")),
     )
 
 
 def _meaning(header: Any, bits: int) -> tuple[np.dtype[Any], Callable[[np.ndarray], Stored]]:
     """Return the source's type, and a function that says what its samples stand for."""
     slope, zero = float(header.get("BSCALE", 1)), header.get("BZERO", 0)
-    blank = _optional(header, "BLANK", "ZBLANK") if bits > 0 else None
+    blank = optional(header, "BLANK", "ZBLANK") if bits > 0 else None
     other_sign = OTHER_SIGN.get((bits, zero)) if slope == 1 else None
     scaled = not other_sign and (slope != 1 or (zero and abs(bits) > 16))
 
@@ -164,8 +173,28 @@ def _meaning(header: Any, bits: int) -> tuple[np.dtype[Any], Callable[[np.ndarra
     return np.dtype(other_sign or (np.float64 if scaled else TYPES[bits])), as_stored
 
 
-def _optional(header: Any, *keywords: str) -> object:
-    try:
-        return next((header[keyword] for keyword in keywords if keyword in header), None)
-    except fits.VerifyError:
-        return None
+class _DataSum:
+    """Checks a unit's DATASUM a part at a time, as its frames are read."""
+
+    def __init__(self, path: Path, open_stream: Callable[[], Stream], unit: Unit, frames: int):
+        self._path, self._open_stream, self._frames = path, open_stream, frames
+        stated = str(optional(unit.header, "DATASUM")).strip()
+        self._stated = int(stated) if stated.isdecimal() else None
+        count = min(frames, 1 + (unit.end - unit.data) // SUMMED_BYTES)
+        words = (unit.end - unit.data) // 4
+        self._starts = [unit.data + words * part // count * 4 for part in range(count + 1)]
+        self._sums, self._lock = dict[int, int](), threading.Lock()
+
+    def add(self, index: int) -> None:
+        """Sum the part that goes with a frame. After the last, tell the user of a mismatch."""
+        count = len(self._starts) - 1
+        part = index * count // self._frames
+        with self._lock:
+            if self._stated is None or part in self._sums:
+                return
+            start, end = self._starts[part : part + 2]
+            words = self._open_stream().read(start, end - start).ljust(end - start, b"\0")
+            self._sums[part] = int(np.frombuffer(words, ">u4").sum(dtype=np.uint64))
+            # A ones' complement sum is the plain one, modulo this.
+            if len(self._sums) == count and (sum(self._sums.values()) - self._stated) % (2**32 - 1):
+                log.warning("%s: its DATASUM does not match, so it may be damaged", self._path)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sobelgl.files.formats.fits import Headers, fits
+from sobelgl.files.formats.fits_header import Headers, fits, move_origin
 from sobelgl.files.write import Target
 
 BLOCK = 2880
@@ -37,8 +37,8 @@ def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
         own, not file.tell(), BITPIX[target.dtype], (*map(len, box), *target.shape[-2:])
     )
     for axis, part in enumerate(reversed(box), 3):
-        for variant in {key[6:] for key in header[f"CTYPE{axis}*"] if part.start}:
-            header[f"CRPIX{axis}{variant}"] = header.get(f"CRPIX{axis}{variant}", 0) - part.start
+        if part.start:
+            move_origin(header, axis, part.start)
     if target.dtype == "uint16":
         header.update(BSCALE=1, BZERO=32768)
     if not target.bottom_up:

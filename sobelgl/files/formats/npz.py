@@ -9,7 +9,7 @@ from pathlib import Path
 from sobelgl.core.errors import InputError
 from sobelgl.files.formats import npy
 from sobelgl.files.formats.streams import DEFLATE, Stream, inflated
-from sobelgl.files.source import Source
+from sobelgl.files.source import Source, require_size
 
 LOCAL_HEADER = struct.Struct("<26xHH")  # ends in the lengths of the name and the extra field
 STREAMS: dict[int, Callable[[Path, int], Stream]] = {
@@ -29,6 +29,7 @@ def sources(path: Path) -> list[Source]:
                 header = npy.Header.read(file)
                 if len(header.shape) < 2 or 0 in header.shape or header.dtype.kind not in "biufc":
                     continue
+                require_size(npy.colour_axes(header.shape)[0])
                 while file.read(1 << 20):  # to the checksum
                     pass
             if member.file_size < header.end:

@@ -105,9 +105,14 @@ class Pairs:
             options = self._options[reference]
             return options, options.dtype or compared_type(reference)
 
+        # A reference that was made from a whole stack has that stack's values for each channel.
+        self._made_from = {
+            source: source.parent if source.parent and reference.parent else source
+            for source, reference in _overlaps(sources, references)
+        }
         members: dict[tuple[Options, str], dict[Source, None]] = {}
         for source, reference in _overlaps(sources, references):
-            members.setdefault(key(reference), {})[source] = None
+            members.setdefault(key(reference), {})[self._made_from[source]] = None
         shared = {
             (options, dtype): Recipes(
                 [list(group)] if len(references) == 1 else [[each] for each in group],
@@ -121,17 +126,25 @@ class Pairs:
             source: self._recipes[each] for source, each in _overlaps(sources, references)
         }
 
+    def _recipe(self, recipes: Recipes, source: Source, index: int, frame: Frame | None) -> Recipe:
+        whole = self._made_from[source]
+        return recipes.of(whole, index if whole is source else source.numbers[index], frame)
+
     def __iter__(self) -> Generator[Pair, None, None]:
         with (
             closing(
-                numbered_frames(self._sources, lambda s, *at: self._of_source[s].of(s, *at))
+                numbered_frames(
+                    self._sources, lambda s, *at: self._recipe(self._of_source[s], s, *at)
+                )
             ) as reads,
             closing(read_frames(self._references)) as frames,
         ):
             for read, (reference, frame) in zip(reads, frames, strict=True):
                 dtype = np.dtype("uint8" if reference.dtype.kind == "b" else reference.dtype)
                 whole = dtype.kind != "f" and not self._options[reference].dtype
-                recipe = self._recipes[reference].of(*read)
+                recipe = self._recipe(self._recipes[reference], *read)
+                if reference.record:  # a NIfTI result's intercept is not in our pixels
+                    frame = frame._replace(offset=0.0)
                 pair = Pair(*read, recipe, Theirs(frame, dtype, whole))
                 if pair.has_own_units and not reference.record:
                     if reference not in self._own_units and (own := _looks_own(pair)) is not None:

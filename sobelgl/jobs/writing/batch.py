@@ -14,18 +14,18 @@ import numpy as np
 
 from sobelgl.core.errors import InputError
 from sobelgl.core.settings import WHITE, Region
-from sobelgl.core.threads import CORES, in_order, in_processes
+from sobelgl.core.threads import WORKERS, in_order, in_processes
 from sobelgl.engines import Engine
 from sobelgl.files.planning import Job
 from sobelgl.files.replacing import marked
 from sobelgl.files.source import FileError, Frame, Source, wrap_errors
-from sobelgl.files.stream import PIXELS_PER_THREAD, read_frames, threads_for
+from sobelgl.files.stream import PIXELS_PER_THREAD, frames_at_once, read_frames, threads_for
 from sobelgl.files.write import Target, Transaction, encode
 from sobelgl.jobs.recipe import Fetch, linking_once
 from sobelgl.jobs.writing.record import RecipeOf, record, shared_options
 
-MOST_BANDS = 32  # being filtered at once, which bounds memory on a large machine
 PROCESS_PIXELS = 300_000  # times the cores: in a smaller file, Python's share keeps threads waiting
+SHARED_HOST = 16  # past this many cores, looking for a container's quota is worth its 0.1 s
 
 
 class Stopped(BaseException):
@@ -79,32 +79,38 @@ class Batch:
             families[job.base].append(job)
         singles = [each for each in families.values() if sum(job.frames for job in each) == 1]
         stacks = [each for each in families.values() if sum(job.frames for job in each) > 1]
-        if self._suits_processes(singles):
-            yield from self._in_processes(singles)
+        if processes := self._processes_for(singles):
+            yield from self._in_processes(singles, processes)
             singles = []
         # Single frames run side by side. A stack has all the cores to itself, and runs on a
         # worker thread, where Ctrl-C cannot interrupt the renaming of its files.
         side_by_side = min(len(singles), threads_for([job.sources[0] for (job,) in singles]))
         for group, threads in ((singles, side_by_side), (stacks, 1)):
-            attempt = partial(self._attempt, cores=min(CORES, MOST_BANDS) // max(1, threads))
+            attempt = partial(self._attempt, cores=WORKERS // max(1, threads))
             with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
                 yield from filter(None, results)
 
-    def _suits_processes(self, singles: list[list[Job]]) -> bool:
-        """Return whether there are many small files, for which threads would queue for the GIL."""
+    def _processes_for(self, singles: list[list[Job]]) -> int:
+        """Return how many processes should share these files, or 0 if threads will do."""
         pixels = max((prod(job.sources[0].shape) for (job,) in singles), default=1)
         can_fork = sys.platform == "linux" and self._engine.device is None
-        return can_fork and 1 < CORES < len(singles) / 4 and pixels < CORES * PROCESS_PIXELS
+        if not (can_fork and 1 < WORKERS < len(singles) / 4 and pixels < WORKERS * PROCESS_PIXELS):
+            return 0
+        if WORKERS <= SHARED_HOST:
+            return frames_at_once(pixels)
+        import joblib
 
-    def _in_processes(self, singles: list[list[Job]]) -> Iterator[InputError]:
+        return min(frames_at_once(pixels), joblib.cpu_count())
+
+    def _in_processes(self, singles: list[list[Job]], processes: int) -> Iterator[InputError]:
         def attempt(family: list[Job]) -> tuple[str, int, int]:
             self.pixels = self.saturated = 0
             self._advance = lambda: None
             return str(self._attempt(family, 0) or ""), self.pixels, self.saturated
 
         # The first file loads the libraries and compiles the loops, for all the processes.
-        yield from filter(None, [self._attempt(singles[0], CORES)])
-        with closing(in_processes(attempt, singles[1:], CORES)) as results:
+        yield from filter(None, [self._attempt(singles[0], processes)])
+        with closing(in_processes(attempt, singles[1:], processes)) as results:
             for error, pixels, saturated in results:
                 self.pixels, self.saturated = self.pixels + pixels, self.saturated + saturated
                 self._advance()
@@ -150,6 +156,7 @@ class Batch:
         target = job.target(numbering, first.source, dtype)._replace(
             record=marked(record(options), numbering),
             coloured=bool(recipe.colours),
+            intercept=recipe.intercept(first.frame),
             least_rows=1 + 8 * recipe.settings.radius,  # each band smooths the rows around it again
         )
         regions = list(Region.whole(target.shape).tiles(target.shape[-1], target.band_rows))
@@ -169,6 +176,9 @@ class Batch:
         read, fetch, region = task
         recipe, samples = self._recipe_of(*read), read.frame.samples
         with wrap_errors(read.source.path, "cannot be filtered"):
+            if target.format.writer.grid and recipe.intercept(read.frame) != target.intercept:
+                cause = f"its intercept is not the first frame's, and {target.path.name} holds one"
+                raise InputError(f"{cause}; write each input or band by itself")
             result = recipe.render(read.source, read.frame, fetch, region)
         clips = target.dtype == "uint16" and not recipe.contrast and result.max() == WHITE
         saturated = np.count_nonzero(result == WHITE) if clips else 0

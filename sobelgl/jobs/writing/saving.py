@@ -1,18 +1,21 @@
 """Saves one result from settings that are already chosen, and gives the equivalent command."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from sobelgl.core.settings import Settings
 from sobelgl.engines import Engine
-from sobelgl.files.planning import Destination, plan
+from sobelgl.files.planning import Destination, losses, plan
 from sobelgl.files.reading import Pick
 from sobelgl.files.selecting import selected
 from sobelgl.files.source import Source
 from sobelgl.jobs.recipe import Recipe
 from sobelgl.jobs.writing.batch import Batch
 from sobelgl.jobs.writing.record import command, shared_options
+
+log = logging.getLogger(__name__)
 
 
 def save_data(
@@ -60,4 +63,6 @@ def _save(
     jobs = plan([source], Destination.parse(str(path)))
     if errors := list(Batch(engine, recipe_of, False, stop).run(jobs)):
         raise errors[0]
+    for line in () if recipes[0].colours else losses(jobs):  # once, for the data
+        log.warning("%s", line)
     return command(source, shared_options([source], recipe_of), path)

@@ -16,8 +16,11 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut
 from sobelgl.files.formats.dicom import pixels, series, tags
 from sobelgl.files.formats.dicom.series import Place
 from sobelgl.files.formats.dicom.tags import FrameTags, number, numbers, value
+from sobelgl.files.geometry import Affines, Placement
 from sobelgl.files.normalise import Stored
 from sobelgl.files.source import FileError, Source, stateless
+
+MOSAIC = "each frame is a mosaic of slices, whose position is no voxel's; dcm2niix unpacks them"
 
 
 class Plane(NamedTuple):
@@ -52,18 +55,24 @@ def examine(path: Path) -> Examined:
 
     colour = value(header, "PhotometricInterpretation")
     rescaled_to = value(first.group("PixelValueTransformation"), "RescaleType") or "HU"
+    image_type, lengths = str(value(header, "ImageType")), tags.axes(header, frames)
+    mosaic = MOSAIC if re.search(r"\b(MOSAIC|VFRAME)\b", image_type) else ""
+    detector = (value(header, "DetectorInformationSequence") or [None])[0]
+    located = not mosaic and (first.position() or numbers(detector, "ImagePositionPatient"))
     file = Source(
         (path,),
-        (frames, header.Rows, header.Columns),
+        (*lengths.values(), header.Rows, header.Columns),
         dtype,
         stateless(read),
-        "T" if "FrameTime" in header or "FrameTimeVector" in header else "Z",
+        "".join(lengths),
         inverted=colour == "MONOCHROME1",
         value_unit="HU" if (value(header, "Modality"), rescaled_to) == ("CT", "HU") else "",
         geometry=first.geometry(),
+        placement=Placement("", Affines(), ()) if located else None,  # until its series is known
+        not_slices=mosaic,
         window=first.window() if str(colour).startswith("MONOCHROME") else None,
     )
-    localizer = "LOCALIZER" in str(value(header, "ImageType"))
+    localizer = "LOCALIZER" in image_type
     uid = value(header, "SeriesInstanceUID") if frames == 1 else None
     kind = (
         str(uid or path),
@@ -71,6 +80,8 @@ def examine(path: Path) -> Examined:
         dtype.itemsize,
         number(header, "SamplesPerPixel"),
         localizer,
+        mosaic,
+        None if located else path.parent,  # with no positions, only its folder tells its scan
     )
     return Examined(_planes(header, file), kind, localizer, str(value(header, "SOPInstanceUID")))
 
@@ -86,13 +97,11 @@ def _table(header: Any) -> Callable[[np.ndarray], np.ndarray] | None:
 def _planes(header: Any, file: Source) -> list[Plane]:
     def plane(index: int) -> Plane:
         metadata, instance = FrameTags(header, index), number(header, "InstanceNumber")
-        place = Place(
-            metadata.position(),
-            metadata.directions(),
-            metadata.moment(),
-            instance,
-            metadata.b_value(),
-        )
+        position, directions = metadata.position(), metadata.directions()
+        if file.not_slices:  # mosaics are time points, and so all in one place
+            position, directions = (0.0, 0.0, 0.0), ()
+        when = metadata.moment(), instance, metadata.b_value(), metadata.times(), metadata.period()
+        place = Place(position, directions, *when)
         return Plane(file, index, place, *((1, 0) if tabled else metadata.rescale()))
 
     tabled = tags.has_modality_table(header)
@@ -107,7 +116,8 @@ def _planes(header: Any, file: Source) -> list[Plane]:
     offsets = numbers(header, "GridFrameOffsetVector", file.frames) or numbers(
         header, "SliceLocationVector", file.frames
     )
-    if not offsets and FrameTags(header, 0).group("PlanePosition") is not header:
+    grouped = FrameTags(header, 0).group("PlanePosition") is not header
+    if not offsets and (grouped or file.axes == "T" or file.not_slices):
         return planes  # they really are all in one place
     origin, directions = planes[0].place[:2]
     steps = np.outer(np.subtract(offsets, offsets[:1]), series.normal(directions))
@@ -149,6 +159,12 @@ def stacks(
                 errors.append(FileError(source.path, cause, source.files))
             else:
                 found.append(source)
+    # Some scanners make a series of each time point.
+    singles = {s: s.placement.header for s in found if s.frames == 1 and s.placement}
+    counts, repeated = Counter(singles.values()), "other files have the same position"
+    for index, source in enumerate(found):
+        if source in singles and singles[source].sform[1] and counts[singles[source]] > 1:
+            found[index] = replace(source, not_slices=repeated)
     return _numbered(found), errors
 
 
@@ -180,6 +196,7 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
     layout = series.layout([plane.place for plane in planes], pixel)
     planes = [planes[index] for index in layout.order]
     first, scaled = planes[0].file, any(plane.slope != 1 for plane in planes)
+    places, one_level = [each.place for each in planes], len({p.intercept for p in planes}) == 1
 
     def read(index: int) -> Stored:
         file, number, _, slope, intercept = planes[index]
@@ -187,7 +204,9 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
             stored = read_file(number)
         if scaled or file.dtype.kind == "f":
             return stored._replace(slope=slope, offset=intercept)
-        return stored._replace(intercept=intercept)
+        return (
+            stored._replace(intercept=intercept) if one_level else stored._replace(offset=intercept)
+        )
 
     geometry, gap = first.geometry, layout.has_gap
     if layout.axes:
@@ -196,21 +215,29 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
     elif first.frames == 1:  # with no positions, only their numbers can show a gap
         geometry = geometry._replace(spacing=None)  # each file may be a whole volume
         gap = len(set(np.diff([plane.place.instance for plane in planes]))) > 1
+    axes, shape = layout.axes or first.axes[-1:] or "Z", layout.shape
+    if not layout.axes and len(planes) == first.frames:
+        axes, shape = first.axes, first.shape[:-2]
+    if layout.axes.startswith("T") and not geometry.interval:
+        geometry = geometry._replace(interval=series.interval(places[:: len(places) // shape[0]]))
     sizes = np.array([plane.file.geometry.resolution or (0, 0) for plane in planes])
     if not np.allclose(sizes, sizes[0], rtol=1e-3):
         geometry = geometry._replace(resolution=None)
+    placement = series.placement(places, layout, geometry)
+    if not placement and any(plane.file.placement for plane in planes):
+        placement = Placement("", Affines(), tuple(map(range, shape)))
     source = replace(
         first,
         files=files,
         frame_files=[plane.file.path for plane in planes],
-        shape=(*layout.shape, *first.shape[-2:]),
+        shape=(*shape, *first.shape[-2:]),
         dtype=np.dtype(np.float64) if scaled else first.dtype,
         opener=stateless(read),
-        axes=layout.axes or first.axes or "Z",
+        axes=axes,
         geometry=geometry,
-        placement=series.placement([plane.place for plane in planes], layout, geometry),
-        irregular=bool(layout.flaw),
-        note=layout.flaw,
+        placement=placement,
+        irregular_step=layout.usual_step,
+        note=layout.flaw or first.not_slices,
     )
     return source, gap and first.frames == 1
 

@@ -1,14 +1,16 @@
 """Groups the frames of a DICOM series into stacks, and orders them."""
 
 from collections import defaultdict
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
 
-from sobelgl.files.geometry import Affines, Geometry, Placement
+from sobelgl.files.geometry import NO_FORM, Affines, Geometry, Placement, even_step
 
 ANGLE = 0.005  # by which the direction cosines of one stack may differ
 SCANNER = 1  # NIfTI's code for a scanner's own space
+DAY = 86400  # seconds
 
 
 class Place(NamedTuple):
@@ -16,9 +18,11 @@ class Place(NamedTuple):
 
     position: tuple[float, ...]  # mm; empty if unknown
     directions: tuple[float, ...]  # of its rows and its columns; empty if unknown
-    moment: tuple[float, ...]
+    moment: tuple[float, ...]  # time point, acquisition, echo time, echo, trigger time
     instance: float
     b_value: float
+    times: tuple[float, ...]  # in seconds, by each of several clocks
+    period: float
 
 
 class Layout(NamedTuple):
@@ -26,10 +30,11 @@ class Layout(NamedTuple):
 
     order: list[int]
     shape: tuple[int, ...]
-    axes: str  # empty where there are no positions to tell
+    axes: str  # empty where nothing tells
     spacing: float | None = None
     flaw: str = ""  # why the frames are not a regular grid
     has_gap: bool = False  # whether a lost file could be the cause
+    usual_step: float = 0.0  # mm from one position to the next, if there is a flaw
 
 
 def by_orientation(places: list[Place]) -> list[list[int]]:
@@ -54,7 +59,9 @@ def layout(places: list[Place], pixel: float) -> Layout:
     """
     if not all(place.position for place in places):
         order = sorted(range(len(places)), key=lambda index: places[index].instance)
-        return Layout(order, (len(places),), "")
+        moments = len({(place.moment[0], *place.moment[2:]) for place in places})
+        axes = "" if moments == 1 else "T" if moments == len(places) else "I"
+        return Layout(order, (len(places),), axes)
     depths = _depths(places)
     ascending = np.argsort(depths, kind="stable")
     starts = np.flatnonzero(np.diff(depths[ascending]) > pixel / 50) + 1
@@ -64,12 +71,16 @@ def layout(places: list[Place], pixel: float) -> Layout:
         (turn, z, int(n)) for z, each in enumerate(slices) for turn, n in enumerate(each)
     )
     order = [index for _, _, index in turns]
+    offsets = np.array([places[each[0]].position for each in slices])
+    offsets -= offsets[0]
+    distances = np.linalg.norm(np.diff(offsets, axis=0), axis=1)
+    usual = float(np.median(distances)) if distances.size else 0.0
     if len(counts) > 1:
         flaw = (
             f"its {len(slices)} positions have from {min(counts)} to {max(counts)} frames each, so "
             "the frames are given in a row, one pass after another, with no spacing"
         )
-        return Layout(order, (len(order),), "Q", flaw=flaw, has_gap=True)
+        return Layout(order, (len(order),), "I", flaw=flaw, has_gap=True, usual_step=usual)
 
     lengths = {axis: n for axis, n in (("T", counts.pop()), ("Z", len(slices))) if n > 1}
     found = Layout(order, tuple(lengths.values()), "".join(lengths))
@@ -80,16 +91,28 @@ def layout(places: list[Place], pixel: float) -> Layout:
     # Positions are often rounded to hundredths of a millimetre.
     tolerance = min(0.1 * spacing, 0.01 * spacing + 0.02)
     if np.ptp(steps) > tolerance:
-        apart = f"from {steps.min():g} to {steps.max():g} mm apart"
-        return found._replace(flaw=f"its slices are {apart}, so it has no spacing", has_gap=True)
-    offsets = (
-        np.array([places[each[0]].position for each in slices]) - places[slices[0][0]].position
-    )
+        flaw = (
+            f"its slices are from {steps.min():g} to {steps.max():g} mm apart, so it has no spacing"
+        )
+        return found._replace(flaw=flaw, has_gap=True, usual_step=usual)
     sideways = np.sqrt(np.maximum((offsets**2).sum(1) - np.r_[0, steps.cumsum()] ** 2, 0))
     if sideways.max() > max(pixel / 2, 0.002 * steps.sum()):
         flaw = "its slices are not stacked squarely, as with a tilted gantry, so it has no spacing"
-        return found._replace(flaw=flaw)
+        return found._replace(flaw=flaw, usual_step=usual)
     return found._replace(spacing=float(f"{spacing:.9g}"))
+
+
+def interval(repeats: list[Place]) -> float | None:
+    """Return the seconds between one position's repeats, if they are even steps in time alone."""
+    if len({(*each.moment[2:4], each.b_value) for each in repeats}) > 1:
+        return None
+    period = repeats[0].period
+    for times in zip(*(each.times for each in repeats), strict=True):
+        if len(set(times)) > 1:
+            step = even_step(np.diff(times) % DAY)
+            step = period if isclose(step, period, rel_tol=0.01) else float(f"{step:.7g}")
+            return step if 0 < step < DAY / 2 else None
+    return (len({each.moment for each in repeats}) == len(repeats) and period) or None
 
 
 def placement(places: list[Place], layout: Layout, geometry: Geometry) -> Placement | None:
@@ -112,9 +135,7 @@ def placement(places: list[Place], layout: Layout, geometry: Geometry) -> Placem
     rows = np.column_stack([in_plane, step, first.position]) * [[-1], [-1], [1]]
     sform = (*rows.ravel().tolist(), 0.0, 0.0, 0.0, 1.0), SCANNER
     box = tuple(map(range, layout.shape)) + (range(1),) * (depth == 1)
-    return Placement(
-        "nii", "scanner coordinates", Affines(sform, ((), 0) if layout.flaw else sform), box
-    )
+    return Placement("nii", Affines(sform, NO_FORM if layout.flaw else sform), box)
 
 
 def normal(directions: tuple[float, ...]) -> np.ndarray:

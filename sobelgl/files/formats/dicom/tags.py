@@ -1,12 +1,18 @@
 """Reads a DICOM header's tags. An optional tag that is malformed counts as absent."""
 
+import re
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from sobelgl.core.errors import InputError
-from sobelgl.files.geometry import Geometry
+from sobelgl.files.geometry import Geometry, even_step
+
+# A file of several frames that has one of these is a time series.
+OF_TIME = "FrameTime FrameTimeVector CineRate TimeSlotVector TimeSliceVector"
+# Nuclear medicine's other indices, which are neither time nor depth.
+OF_VIEWS = "EnergyWindowVector DetectorVector RotationVector AngularViewVector"
 
 
 def value(header: Any, keyword: str) -> Any:
@@ -67,6 +73,25 @@ class FrameTags:
             or number(top, "TriggerTime"),
         )
 
+    def times(self) -> tuple[float, ...]:
+        """Return the seconds since the trigger, the series' start and midnight; 0 where unknown."""
+        top = self._header
+        dated = value(self.group("FrameContent"), "FrameAcquisitionDateTime")
+        text = str(dated or value(top, "AcquisitionDateTime") or "")[8:]
+        found = re.match(
+            r"(\d\d):?(\d\d):?(\d\d(\.\d+)?)", text or str(value(top, "AcquisitionTime"))
+        )
+        of_day = 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3]) if found else 0.0
+        return self.moment()[-1] / 1000, number(top, "FrameReferenceTime") / 1000, of_day
+
+    def period(self) -> float:
+        """Return the seconds between time points that the header states, or 0."""
+        top = self._header
+        # Only an echo-planar sequence takes a whole volume in one repetition.
+        planar = "EP" in str(value(top, "ScanningSequence") or "EP")
+        stated = number(top, "TemporalResolution") or planar * number(top, "RepetitionTime")
+        return max(0, stated) / 1000
+
     def b_value(self) -> float:
         """Return the diffusion b-value, or 0."""
         return number(self.group("MRDiffusion"), "DiffusionBValue")
@@ -93,8 +118,21 @@ class FrameTags:
         sizes = numbers(group, "PixelSpacing", 2) or numbers(self._header, "ImagerPixelSpacing", 2)
         resolution = (1 / sizes[1], 1 / sizes[0]) if sizes and min(sizes) > 0 else None
         spacing = abs(number(group, "SpacingBetweenSlices")) or None
-        interval = max(0, number(self._header, "FrameTime")) / 1000 or None
+        steps = numbers(self._header, "FrameTimeVector")[1:]
+        interval = max(0, number(self._header, "FrameTime") or even_step(steps)) / 1000 or None
         return Geometry(resolution, "mm" if resolution or spacing else "", spacing, interval)
+
+
+def axes(header: Any, frames: int) -> dict[str, int]:
+    """Return the letter and length of each axis of a file whose frames have no positions."""
+    if frames == 1:
+        return {}
+    depth = len(set(numbers(header, "SliceVector", frames)))
+    if depth and not frames % depth:  # slices vary fastest, within the time slots of a gated scan
+        return {axis: n for axis, n in (("T", frames // depth), ("Z", depth)) if n > 1}
+    if any(len(set(numbers(header, keyword))) > 1 for keyword in OF_VIEWS.split()):
+        return {"I": frames}
+    return {"T" if any(keyword in header for keyword in OF_TIME.split()) else "Z": frames}
 
 
 def padding(header: Any) -> tuple[float, float] | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sobelgl.files.geometry import (
     Geometry,
+    even_step,
     from_density,
     from_microns,
     magnitude,
@@ -160,12 +161,8 @@ def _stk(tif: Any) -> Geometry:
     if "ZDistance" not in metadata or metadata["NumberPlanes"] == 1:
         return from_microns(x, y)
     times = metadata["TimeCreated"] / 1000  # of the day
-    interval = _even(np.diff(times) % 86400) if "T" in tif.series[0].axes else 0
-    return from_microns(x, y, microns(_even(metadata["ZDistance"]), unit), interval)
-
-
-def _even(steps: np.ndarray) -> float:
-    return float(steps.mean()) if np.allclose(steps, steps.mean(), rtol=0.02) else 0
+    interval = even_step(np.diff(times) % 86400) if "T" in tif.series[0].axes else 0
+    return from_microns(x, y, microns(even_step(metadata["ZDistance"]), unit), interval)
 
 
 def _metaseries(tif: Any) -> Geometry:

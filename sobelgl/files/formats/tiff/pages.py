@@ -12,7 +12,7 @@ import tifffile
 from tifffile import COMPRESSION, PREDICTOR
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.threads import CORES, in_order
+from sobelgl.core.threads import WORKERS, in_order
 from sobelgl.files.formats.streams import Stream
 
 RUN_BYTES = 1 << 20  # of samples, decoded by one thread at a time
@@ -124,7 +124,7 @@ def _decoded(
             places = offsets[run].tolist(), counts[run].tolist(), run.tolist()
             yield list(file.read_segments(*places, sort=False))
 
-    threads = min(CORES, len(written) // step) if len(written) >= 2 * step else 0
+    threads = min(WORKERS, len(written) // step) if len(written) >= 2 * step else 0
     with tifffile.FileHandle(path) as file:
         list(in_order(lambda segments: decode(segments, pixels), runs(file), threads))
     return pixels
