@@ -36,7 +36,10 @@ def selected_alike(
     references: list[Source], sources: list[Source], arguments: Arguments
 ) -> list[Source]:
     """Return the reference's frames in the inputs' order, and only those that `--select` picks."""
-    references = [replace(each, numbers=each.input_order) for each in references]
+    references = [
+        replace(each, numbers=each.input_order, parent=each) if each.input_order else each
+        for each in references
+    ]
     if not references or "select" not in arguments.given or same_frames(sources, references):
         return references
     wholes = [source.parent or source for source in sources]
@@ -53,7 +56,9 @@ def selected_alike(
         start -= reference.frames
         first = bisect_left(numbers, start)
         if own := [number - start for number in numbers[first:]]:
-            found.append(of_frames(reference, own))
+            found.append(
+                replace(of_frames(reference, own), reading=Reading(select=arguments.select))
+            )
         del numbers[first:]
     return found[::-1]
 

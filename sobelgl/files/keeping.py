@@ -80,26 +80,23 @@ def held(source: Source, format: Format) -> tuple[Geometry, Placement | None]:
     return geometry._replace(geotags=(), crs=""), placement
 
 
-def messages(sources: list[Source], target: Target) -> Iterator[tuple[Source, str]]:
+def messages(
+    sources: list[Source], joined: Source | None, target: Target
+) -> Iterator[tuple[Source, str]]:
     """Yield an input and a sentence for whatever a result drops or has to assume."""
-    kept, is_picture = {}, target.format.writer.colour
+    scales = not target.format.writer.colour  # a picture is not for measuring
     for source in sources:
-        whole = source.parent or source
+        whole, kept = source.parent or source, _facts(target, source.axes, scales)
         for each in whole.slices or [whole]:
-            if source.axes not in kept:
-                kept[source.axes] = _facts(target, source.axes, not is_picture)
-            had = _facts(each, source.axes, not is_picture)
-            lost = {name: had[name] for name in had if name not in kept[source.axes]}
-            for suffix in dict.fromkeys(lost.values()):
-                remedy = f"a .{suffix} result" + " for each input" * (
-                    each is not whole or len(sources) > 1
-                )
-                remedy += " with no --select frame" * (
-                    source.axes in ("I", "Q") and whole.axes[1:] != ""
-                )
-                remedy = f"{remedy} would keep them" if suffix else "they fit no format's grid"
-                names = " and ".join(name for name in lost if lost[name] == suffix)
-                yield each, f"the result drops its {names}; {remedy}"
+            had = _facts(each, source.axes, scales)
+            for suffix in dict.fromkeys(had[name] for name in had if name not in kept):
+                lost = [name for name in had if name not in kept and had[name] == suffix]
+                result = f"a .{suffix} result"
+                if set(lost) - _facts(joined or source, source.axes, scales).keys():
+                    result += " for each input" if joined or whole.slices else " of whole axes"
+                verb, them = ("are", "them") if lost[1:] or lost[0][-1] == "s" else ("is", "it")
+                remedy = f"{result} would keep {them}" if suffix else "sobelgl cannot place them"
+                yield each, f"its {' and '.join(lost)} {verb} dropped; {remedy}"
     if target.format.writer.grid:
         yield from ((sources[0], text) for text in target.format.load_writer().assumptions(target))
     elif target.geometry.resolution and not target.geometry.unit:
@@ -109,9 +106,6 @@ def messages(sources: list[Source], target: Target) -> Iterator[tuple[Source, st
 def _facts(image: Source | Target, axes: str, scales: bool) -> dict[str, str]:
     """Return the name of each thing that is known along these axes, and a format that holds it."""
     geometry, placement = image.geometry, image.placement
-    found = dict.fromkeys(placement.header.names, placement.format) if placement else {}
-    if geometry.geotags:
-        found["map coordinates"] = "tif"
     has_affine = placement is not None and placement.format == "nii"
     known = {
         "pixel size": geometry.resolution or has_affine,
@@ -119,4 +113,6 @@ def _facts(image: Source | Target, axes: str, scales: bool) -> dict[str, str]:
         "time step": (geometry.interval or geometry.clock) and set(axes) & set("TI"),
     }
     suffix = "nii" if has_affine or geometry.clock else "tif"
-    return found | {name: suffix for name in known if scales and known[name]}
+    found = {name: suffix for name in known if scales and known[name]}
+    found |= dict.fromkeys(placement.header.names, placement.format) if placement else {}
+    return found | ({"map coordinates": "tif"} if geometry.geotags else {})

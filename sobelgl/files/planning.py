@@ -108,7 +108,7 @@ def losses(jobs: list[Job]) -> Iterator[str]:
     """Yield a line for each thing that the results drop or assume, however many files it is."""
     files = defaultdict[str, dict[Path, None]](dict)
     for job in jobs:
-        for source, text in messages(job.sources, job.target("", job.sources[0], "")):
+        for source, text in messages(job.sources, job.joined, job.target("", job.sources[0], "")):
             files[text][source.path] = None
     for text, (first, *others) in files.items():
         yield f"{first}{f' and {len(others):,} more' * bool(others)}: {text}"

@@ -12,7 +12,7 @@ def image(command, tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content)
         status, stdout, stderr = command(name, "--view", view, "-o", "out.npy", "--overwrite")
-        assert (status, stdout, re.sub(".*coordinates are dropped.*\n", "", stderr)) == (0, "", "")
+        assert (status, stdout, re.sub(".* dropped; .*\n", "", stderr)) == (0, "", "")
         return np.load("out.npy")
 
     return read

@@ -33,7 +33,8 @@ def hyper(tmp_path):
         ("C=1, Z=2-3", HYPER[:, 1:3, 0], "TZ", (0, 1), 0.5, 2),
         ("t=3,z=2-2", HYPER[2, 1:2], "ZC", (1, 0), 0.5, None),
         ("t=1,z=1,c=2", HYPER[0, 0, 1], "", (), None, None),
-        ("frame=8-10", HYPER.reshape(-1, 6, 7)[7:10], "Q", (7,), None, None),
+        ("frame=8-10", HYPER.reshape(-1, 6, 7)[7:10], "I", (7,), None, None),
+        ("frame=9-10", HYPER[1, 0], "C", (0,), None, None),
     ],
 )
 def test_select(hyper, text, wanted, axes, starts, spacing, interval):

@@ -11,6 +11,7 @@ from frames import noise
 
 from sobelgl.files import planning, replacing
 from sobelgl.files.finding import discover
+from sobelgl.jobs.writing import batch
 
 STACK = noise((5, 8, 9))
 
@@ -100,6 +101,15 @@ def test_numbered_files_appear_together_or_not_at_all(command, result):
     before = contents()
     assert command("bad.tif", "-o", f"out/{result}", "--overwrite")[0] == 2
     assert contents() == before
+
+
+@pytest.mark.parametrize("result", ["e.tif", "e.png"])
+def test_a_file_that_appears_in_mid_job_is_kept(command, monkeypatch, result):
+    theirs, encode = Path("out", result.replace(".png", "_0002.png")), batch.encode
+    Path("out").mkdir()
+    monkeypatch.setattr(batch, "encode", lambda *band: theirs.write_text("x") and encode(*band))
+    status, _, stderr = command("2.npy", "-o", f"out/{result}")
+    assert (status, "appeared" in stderr, contents()) == (2, True, {theirs.name: b"x"})
 
 
 def test_a_result_that_the_user_numbered_is_never_removed(command):

@@ -1,4 +1,4 @@
-"""The results in tests/stored, which 0.2.0 wrote, still open whole and serve as references."""
+"""The results of 0.2.0 and 0.3.0 in tests/stored still open whole, and serve as references."""
 
 from pathlib import Path
 
@@ -22,6 +22,18 @@ def test_they_match_with_the_options_that_they_record(command, reference):
     name, *options = reference.split()
     status, stdout, _ = command(STORED / "input.tif", "--reference", STORED / name, *options)
     assert (status, stdout[:6]) == (0, "match:")
+
+
+@pytest.mark.parametrize(
+    ("source", "reference"),
+    [("input.tif", "channels.nii"), ("input.tif", "edges.fits"), ("scan.dcm", "scan.nii")],
+)
+def test_nifti_and_fits_results_match_in_the_order_and_units_that_they_have(
+    command, source, reference
+):
+    pytest.importorskip("astropy" if reference.endswith("fits") else "nibabel")
+    given = STORED / "0.3.0" / source, "--reference", STORED / "0.3.0" / reference
+    assert command(*given, "--backend", "cpu")[1].startswith("match:")
 
 
 def test_the_old_border_is_named(command):

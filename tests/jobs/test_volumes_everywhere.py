@@ -96,8 +96,8 @@ def test_each_slice_is_read_once_in_memory_that_does_not_grow(command, monkeypat
     monkeypatch.setattr(
         Stream, "array", lambda s, at, *a, **k: reads.update([at]) or read(s, at, *a, **k)
     )
-    monkeypatch.setattr("sobelgl.files.volumes.CORES", 2)
-    monkeypatch.setattr("sobelgl.files.stream.CORES", 2)
+    monkeypatch.setattr("sobelgl.files.volumes.WORKERS", 2)
+    monkeypatch.setattr("sobelgl.files.stream.WORKERS", 2)
     peaks = []
     for depth in (40, 40, 400):
         np.save("a.npy", noise((depth, 200, 200)))

@@ -251,7 +251,7 @@ def test_a_signal_that_lands_on_a_worker_stops_the_job(
 
     monkeypatch.setattr(batch, "encode", encode)
     monkeypatch.setattr("sobelgl.cli.write.Batch", lambda *args: batch.Batch(*args, stop))
-    long_stack("long.npy", 2 * batch.MOST_BANDS)
+    long_stack("long.npy", 64)
     (tmp_path / "out.npy").write_text("earlier")
     assert command("long.npy", "-o", "out.npy", "--overwrite")[0] == status
     assert (tmp_path / "out.npy").stat().st_size == len("earlier")
@@ -286,7 +286,7 @@ def small_files(count):
 
 
 def test_many_small_files_give_the_results_errors_and_counts_of_a_few(command, monkeypatch):
-    monkeypatch.setattr("sobelgl.jobs.writing.batch.CORES", 3)
+    monkeypatch.setattr("sobelgl.jobs.writing.batch.WORKERS", 3)
     small_files(40)
     Path("in/7.png").write_bytes(imagecodecs.png_encode(noise((20, 30)))[:-99])
     Path("in/7.npy").unlink()
@@ -319,3 +319,20 @@ def test_worker_processes_end_with_the_command_and_leave_no_part(command, monkey
     assert stderr.count(b"\n") == stderr.count(b"was killed") == (end == "worker")
     assert len(list(Path("out").glob(".*"))) <= (end == "worker")
     assert len(list(Path("out").iterdir())) < 3000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs worker processes")
+@pytest.mark.parametrize(("quota", "most"), [(384, 32), (3, 3)])
+def test_a_host_with_hundreds_of_cores_starts_few_processes(command, quota, most):
+    small_files(200)
+    program = f"""
+import joblib, os, resource, sys
+os.environ.pop("OMP_NUM_THREADS", None)
+os.sched_getaffinity, joblib.cpu_count, forks = lambda _: set(range(384)), lambda: {quota}, []
+os.register_at_fork(after_in_parent=lambda: forks.append(1))
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+from sobelgl.cli.main import main
+print(main(["in", "-o", "out/"]), len(forks))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, len(list(Path("out").iterdir()))) == (f"0 {most}\n", 200), done.stderr

@@ -56,13 +56,20 @@ def _header(old: Any, is_primary: bool, bits: int, shape: tuple[int, ...]) -> An
     cards += [("BITPIX", bits), ("NAXIS", len(shape))]
     cards += [(f"NAXIS{axis}", length) for axis, length in enumerate(shape[::-1], 1)]
     cards += [("EXTEND", True)] if is_primary else [("PCOUNT", 0), ("GCOUNT", 1)]
-    cards += [card for card in old.copy(strip=True).cards if not OLD_KEYS.fullmatch(card.keyword)]
+    cards += filter(_is_kept, old.copy(strip=True).cards)
     header = fits.Header(cards)
     if header.get("EXTNAME") == "COMPRESSED_IMAGE" and header.count("EXTNAME") > 1:
         header.remove("EXTNAME")  # the compressed table's, which comes before the image's own
     return header
 
 
-def _encoded(header: Any) -> bytes:
+def _is_kept(card: Any) -> bool:
     warnings.filterwarnings("ignore", category=fits.verify.VerifyWarning)  # it mends old cards
+    try:
+        return not OLD_KEYS.fullmatch(card.keyword) and bool(card.image)
+    except (fits.VerifyError, ValueError):  # past mending
+        return False
+
+
+def _encoded(header: Any) -> bytes:
     return bytes(header.tostring(), "ascii", "replace")

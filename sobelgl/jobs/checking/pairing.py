@@ -107,7 +107,7 @@ class Pairs:
 
         # A reference that was made from a whole stack has that stack's values for each channel.
         self._made_from = {
-            source: source.parent if source.parent and reference.parent else source
+            source: source.parent if source.parent and reference.reading.select else source
             for source, reference in _overlaps(sources, references)
         }
         members: dict[tuple[Options, str], dict[Source, None]] = {}

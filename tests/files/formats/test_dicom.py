@@ -175,7 +175,7 @@ def test_repeated_positions_are_a_leading_axis(tmp_path, keyword):
         ([0, 0.62, 1.25, 1.88, 2.5], range(5), "Z", 0.625, ""),
         ([0, 1, 2, 4, 5], range(5), "Z", None, "from 1 to 2 mm apart"),
         ([7, 7, 7, 7, 7], range(5), "T", None, ""),
-        ([2, 1, 0, 2, 1], [2, 1, 0, 4, 3], "Q", None, "from 1 to 2 frames"),
+        ([2, 1, 0, 2, 1], [2, 1, 0, 4, 3], "I", None, "from 1 to 2 frames"),
     ],
 )
 def test_spacing_is_right_or_absent(tmp_path, depths, order, axes, spacing, noted):

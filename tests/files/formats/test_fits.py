@@ -1,6 +1,7 @@
 """FITS's rules, on small files made here."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,3 +70,54 @@ def test_an_extension_with_a_damaged_opening_is_not_lost(tmp_path):
 def test_the_order_of_rows_is_as_the_header_says(tmp_path, order, bottom_up):
     fits.writeto(tmp_path / "a.fits", DEEP, fits.Header({"ROWORDER": order}))
     assert only(tmp_path).bottom_up == bottom_up
+
+
+def test_a_gzips_checksum_is_read_even_after_a_long_ending(tmp_path):
+    fits.writeto(tmp_path / ".whole", DEEP)
+    packed = gzip.compress((tmp_path / ".whole").read_bytes() + bytes(99999))
+    (tmp_path / "a.fits.gz").write_bytes(packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:])
+    assert "damaged" in str(discover([tmp_path])[1][0])
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+@pytest.mark.parametrize("part_bytes", [3000, 1 << 24])
+def test_a_failed_datasum_is_told_once_and_is_no_error(command, monkeypatch, kind, part_bytes):
+    monkeypatch.setattr("sobelgl.files.formats.fits.SUMMED_BYTES", part_bytes)
+    fits.HDUList([fits.PrimaryHDU(), kind(STACK)]).writeto("a.fits", checksum=True)
+    assert command("a.fits", "-o", "good.fits") == (0, "", "")
+    content = Path("a.fits").read_bytes()
+    Path("a.fits").write_bytes(content[:-1] + b"\1")  # in the padding, which the sum covers
+    status, _, stderr = command("a.fits", "--smooth", "auto", "-o", "bad.fits")
+    assert (status, stderr.count("DATASUM")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "card",
+    [
+        b"OBJECT  = 'a\tb'",
+        b"OBJECT  = 'caf\xe9' / \x00\x7f",
+        b"OBJECT  = M 31",
+        b"OBJECT  = 'no end",
+        b"exptime = 1.5d3",
+        b"A B*C   = 3",
+        b"COMMENT \tx\n",
+        b"HISTORY = \x01",
+        b"EXPTIME = NaN",
+        b"CRPIX3  = 'one'",
+        b"CTYPE3  = (",
+        b"EXTNAME = 7",
+        b"DATASUM = x y",
+        b"BUNIT   =",
+        b"CONTINUE  7",
+        b"no keyword at all, as some cameras write",
+    ],
+)
+def test_a_malformed_card_that_the_filter_does_not_need(command, card):
+    fits.writeto("a.fits", STACK, fits.Header({"CTYPE1": "X", "BEFORE": "y", "SPARE": 0}))
+    content = Path("a.fits").read_bytes()
+    at = content.index(b"SPARE")
+    Path("a.fits").write_bytes(content[:at] + card.ljust(80) + content[at + 80 :])
+    for given, wanted in (("--select frame=2-3", STACK[1:3]), ("a.fits", np.stack([STACK] * 2))):
+        assert command("a.fits", *given.split(), "-o", "out.fits", "--overwrite") == (0, "", "")
+        same(fits.getdata("out.fits"), edges(wanted))
+        assert fits.getval("out.fits", "CTYPE1") == "X"

@@ -352,3 +352,22 @@ def test_voids_stay_missing_in_integers(command, monkeypatch, options, count):
         same(result.read_masks() == 0, np.isnan(edges(np.where(bands, bands, np.nan))))
     assert tifffile.imread("out.tif").size == bands.size
     assert command("a.tif", "--reference", "out.tif", "--backend", "cpu")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "sidecar"),
+    [("TIFF_USE_OVR", "out.tif.ovr"), ("USE_RRD", "out.aux"), ("", "out.tif.aux.xml")],
+)
+def test_gdals_notes_on_an_earlier_result_refuse_the_new_one(command, setting, sidecar):
+    raster(DEEP).close()
+    assert command("a.tif", "-o", "out.tif")[0] == 0
+    Path("figure.aux").write_text(r"\relax figure.tif")
+    mode, settings = ("r+", {setting: True}) if setting else ("r", {})
+    with rasterio.Env(**settings), rasterio.open("out.tif", mode) as file:
+        file.build_overviews([2]) if setting else file.stats()
+    for _ in ("over the result", "once the result is gone"):
+        status, _, stderr = command("a.tif", "-o", "out.tif", "--overwrite")
+        assert (status, sidecar in stderr, Path(sidecar).exists()) == (2, True, True)
+        Path("out.tif").unlink(missing_ok=True)
+    for other in ("out.npy", "figure.tif"):
+        assert command("a.tif", "-o", other)[0] == 0

@@ -188,7 +188,7 @@ def test_a_screens_dots_per_inch_are_not_a_pixel_size(tmp_path, format, dpi, kno
 def test_an_animation_is_not_restarted_by_threads_out_of_order(tmp_path, monkeypatch, format):
     frames, sought = noise((40, 8, 8), "uint8"), []
     (tmp_path / "a").write_bytes(saved(*frames, format=format, lossless=True))
-    monkeypatch.setattr("sobelgl.files.stream.CORES", 4)
+    monkeypatch.setattr("sobelgl.files.stream.WORKERS", 4)
     decode = pictures._Animation._decode
     monkeypatch.setattr(
         pictures._Animation, "_decode", lambda self, n: sought.append(n) or decode(self, n)

@@ -128,14 +128,17 @@ def test_dicom_becomes_a_nifti_with_each_voxel_in_place(command, directions, ste
         save_slice(Path(f"in/{z}.dcm"), samples, 0, **tags)
     place = origin + np.array([4, 13 * 0.5, 5 * 0.8]) @ [step, directions[:3], directions[3:]]
     for select in ([], ["--select", "z=2-5"]):
-        assert command("in", "--view", "image", *select, "-o", "out.nii", "--overwrite")[0] == 0
+        status, _, stderr = command(
+            "in", "--view", "image", *select, "-o", "out.nii", "--overwrite"
+        )
+        assert (status, "ITK" in stderr) == (0, directions[4] == 0.96)
         result = nibabel.load("out.nii")
         found = result.affine @ [*np.argwhere(result.get_fdata())[0], 1]
         np.testing.assert_allclose(found[:3], place * [-1, -1, 1], atol=1e-3)
     assert b"Secret" not in Path("out.nii").read_bytes()
     tilted = directions[4] == 0.96
     assert command("out.nii", "--volume", "-o", "a.npy")[0] == 2 * tilted
-    assert ("give --spacing" in command("in", "--volume", "-o", "b.npy")[2]) == tilted
+    assert ("give --spacing 2.5,0.8,0.5 " in command("in", "--volume", "-o", "b.npy")[2]) == tilted
     assert command("in", "--volume", "--spacing", "2,1,1", "-o", "c.npy")[0] == 0
 
 
