@@ -96,7 +96,8 @@ def messages(
                     result += " for each input" if joined or whole.slices else " of whole axes"
                 verb, them = ("are", "them") if lost[1:] or lost[0][-1] == "s" else ("is", "it")
                 remedy = f"{result} would keep {them}" if suffix else "sobelgl cannot place them"
-                yield each, f"its {' and '.join(lost)} {verb} dropped; {remedy}"
+                names = " and ".join(filter(None, [", ".join(lost[:-1]), lost[-1]]))
+                yield each, f"its {names} {verb} dropped; {remedy}"
     if target.format.writer.grid:
         yield from ((sources[0], text) for text in target.format.load_writer().assumptions(target))
     elif target.geometry.resolution and not target.geometry.unit:

@@ -9,6 +9,8 @@ from functools import cache
 from math import prod
 from pathlib import Path
 
+import numpy as np
+
 from sobelgl.core.errors import InputError
 from sobelgl.core.settings import CUBIC, Spacing
 from sobelgl.core.threads import WORKERS
@@ -78,8 +80,12 @@ def joined(sources: list[Source], errors: list[FileError]) -> list[Source]:
 
 
 def _kind(source: Source) -> str:
-    size = f"{' x '.join(map(str, source.shape))} {source.dtype.name}"
-    return source.not_slices or "a further image of " * bool(source.part) + size
+    """Describe what must be the same in all the slices of a volume."""
+    kind = f"{' x '.join(map(str, source.shape))} {source.dtype.name}"
+    if source.placement and source.placement.format == "nii":
+        normal = np.cross(*source.placement.header.steps.T[:2])
+        kind += f" facing {np.round(normal / np.linalg.norm(normal), 1) + 0}"
+    return source.not_slices or "a further image of " * bool(source.part) + kind
 
 
 def _volume(slices: list[Source]) -> Source:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from dicom_files import AXIAL, dataset, item, save, save_slice
+from dicom_files import AXIAL, CORONAL, dataset, item, save, save_slice
 from frames import edges, noise, volume_edges
 from samples import frames_of, only, same
 
@@ -93,10 +93,15 @@ def test_mosaics_are_pictures_in_time_with_no_position(command, kind, series):
         lambda n: {"ImagePositionPatient": None, "TemporalPositionIdentifier": n + 1},
         lambda n: {"ImagePositionPatient": None, "TriggerTime": n // 2 * 30},
         lambda n: {"SeriesInstanceUID": f"1.{n}"},
+        lambda n: {
+            "SeriesInstanceUID": f"1.{n}",
+            "ImagePositionPatient": [n, n, n],
+            "ImageOrientationPatient": CORONAL if n else AXIAL,
+        },
         lambda n: {"ImagePositionPatient": [0, 0, n % 2]},  # a second pass that was stopped
     ],
 )
-def test_a_dicom_series_in_time_is_no_volume(command, tags):
+def test_time_points_and_scouts_are_no_volume(command, tags):
     for n, samples in enumerate(SCAN[0]):
         save_slice(Path(f"in/{n}"), samples, 0, InstanceNumber=n, **tags(n))
     assert command("in", "--volume", "--spacing", "1,1,1", "-o", "out.npy")[0] == 2
@@ -239,7 +244,7 @@ def test_joined_scans_keep_the_affine_that_they_share_but_slices_do_not(command)
 @pytest.mark.parametrize(
     ("line", "told"),
     [
-        ("plain.npy scan.nii -o out.nii", "scan.nii: its pixel size and slice spacing and"),
+        ("plain.npy scan.nii -o out.nii", "scan.nii: its pixel size, slice spacing, time"),
         ("scan.nii --select frame=3-4 -o out.nii", "a .nii result of whole axes"),
         ("scan.nii -o out.pgm", "scanner coordinates are dropped; a .nii result would"),
         ("scan.nii -o out.png", "scan.nii: its scanner coordinates are dropped"),
