@@ -192,6 +192,7 @@ def test_fields_that_the_filter_does_not_need(command, fields):
     assert command("a.nii", "--volume", "-o", "out.tif")[0] == 0
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_a_malformed_extension_is_passed_over(tmp_path):
     save(path := tmp_path / "a.nii", vox_offset=368)
     content = path.read_bytes()

@@ -107,7 +107,7 @@ def interval(repeats: list[Place]) -> float | None:
     if len({(*each.moment[2:4], each.b_value) for each in repeats}) > 1:
         return None
     period = repeats[0].period
-    for times in zip(*(each.times for each in repeats), strict=True):
+    for times in zip(*((each.moment[4] / 1000, *each.times) for each in repeats), strict=True):
         if len(set(times)) > 1:
             step = even_step(np.diff(times) % DAY)
             step = period if isclose(step, period, rel_tol=0.01) else float(f"{step:.7g}")

@@ -74,7 +74,7 @@ class FrameTags:
         )
 
     def times(self) -> tuple[float, ...]:
-        """Return the seconds since the trigger, the series' start and midnight; 0 where unknown."""
+        """Return the seconds since the series' start and since midnight; 0 where unknown."""
         top = self._header
         dated = value(self.group("FrameContent"), "FrameAcquisitionDateTime")
         text = str(dated or value(top, "AcquisitionDateTime") or "")[8:]
@@ -82,7 +82,7 @@ class FrameTags:
             r"(\d\d):?(\d\d):?(\d\d(\.\d+)?)", text or str(value(top, "AcquisitionTime"))
         )
         of_day = 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3]) if found else 0.0
-        return self.moment()[-1] / 1000, number(top, "FrameReferenceTime") / 1000, of_day
+        return number(top, "FrameReferenceTime") / 1000, of_day
 
     def period(self) -> float:
         """Return the seconds between time points that the header states, or 0."""
