@@ -42,6 +42,14 @@ def test_dicom_with_no_positions_is_a_scan_for_each_folder(command):
     same(np.array([np.load("out.npy"), np.load("out_2.npy")]), np.array([*map(volume_edges, SCAN)]))
 
 
+def test_a_slice_with_no_position_stays_in_its_series(command):
+    for z, samples in enumerate(SCAN[0]):
+        place = [0, 0, z] if z else None
+        save_slice(Path(f"in/{z}"), samples, 0, ImagePositionPatient=place, InstanceNumber=z)
+    same(frames_of(only("in")), SCAN[0])
+    assert "coordinates are dropped" in command("in", "-o", "out.nii")[2]
+
+
 @pytest.mark.parametrize("odd", [SCAN[0, 0, 1:], SCAN[0, 0].astype("f4"), None])
 @pytest.mark.parametrize("name", ["z0.tif", "z1.tif"])
 def test_an_odd_slice_is_named_and_the_other_folder_finishes(command, odd, name):

@@ -170,9 +170,8 @@ def _direct(
         return None
     # Smoothing does columns first, so only the plain filter can take other layouts.
     plain = not (settings.radius or settings.spacing)
-    if source.in_rows or (
-        plain and source.transposed.in_rows and prod(source.shape[-2:]) > TINY_PIXELS
-    ):
+    transposes = plain and source.transposed.in_rows and prod(source.shape[-2:]) > TINY_PIXELS
+    if source.in_rows or transposes:
         (run, target), *more = islice(stacks(source, out), 2)
         return (
             None

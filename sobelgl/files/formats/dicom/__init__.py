@@ -81,7 +81,6 @@ def examine(path: Path) -> Examined:
         number(header, "SamplesPerPixel"),
         localizer,
         mosaic,
-        None if located else path.parent,  # with no positions, only its folder tells its scan
     )
     return Examined(_planes(header, file), kind, localizer, str(value(header, "SOPInstanceUID")))
 
@@ -136,8 +135,11 @@ def stacks(
     `strays` are files in the same folders that are in no format. `failed` could not be read.
     """
     kinds, beside = defaultdict(list), defaultdict(list)
+    # Without positions, only their folders can tell two scans with one series' identifier apart.
+    unplaced = {examined.kind for examined in files if not examined.planes[0].place.position}
     for examined in sorted(files, key=lambda examined: examined.localizer):
-        kinds[examined.kind].append(examined)
+        folder = examined.planes[0].file.path.parent if examined.kind in unplaced else None
+        kinds[examined.kind, folder].append(examined)
     for path in (*strays, *failed):
         beside[path.parent].append(path)
     homes = {_pattern(examined.planes[0].file.path) for examined in files}
