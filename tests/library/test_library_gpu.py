@@ -467,6 +467,15 @@ def test_a_dropped_result_is_not_reused_while_another_stream_reads_it(cupy):
     assert_same_bits(copy.get(), sobel(first))
 
 
+@pytest.mark.parametrize("dtype", ["int16", "int32", "float32", "float64"])
+@pytest.mark.parametrize("sigma", [6, 8.3])
+def test_wide_smoothing_of_volumes_with_holes(cupy, dtype, sigma):
+    host, options = (noise((90, 21, 70)) % 999).astype(dtype), {"volume": True, "smooth": sigma}
+    for nodata in (None, 7):
+        got = sobel(cupy.asarray(host), nodata=nodata, **options)
+        assert_same_bits(got.get(), sobel(host, nodata=nodata, **options))
+
+
 def test_the_widest_smoothing_of_float64_needs_no_more_stack():
     """The driver would keep a larger stack for every thread that could be resident."""
     program = """
