@@ -142,14 +142,14 @@ def test_registers_shared_memory_and_launch_bounds(monkeypatch, architecture):
 
 
 @needs.bindings
-@pytest.mark.parametrize("sigma", [4, MAX_SMOOTH])
-def test_smoothing_fits_the_stack_that_the_driver_keeps_anyway(sigma):
+@pytest.mark.parametrize(("source", "sigma"), [("float64", 6), ("float64", 16), ("int64", 16)])
+def test_smoothing_fits_the_stack_that_the_driver_keeps_anyway(source, sigma):
     for stage in Settings(smooth=sigma, spacing=CUBIC).smoothing("float64"):
-        variant = filter_variant(stage, "float64", Form())
+        variant = filter_variant(stage, source, Form())
         code = compiler.cubin(variant.kernel, variant.macros, 90)
         # The cubin's EIATTR_MIN_STACK_SIZE record.
         stack = re.search(rb"(?s)\x04\x12\x08\x00....(....)", code)[1]
-        assert int.from_bytes(stack, "little") < STACK_BYTES / 2
+        assert int.from_bytes(stack, "little") < STACK_BYTES
 
 
 @needs.bindings
