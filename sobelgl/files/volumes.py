@@ -105,7 +105,7 @@ def open_slabs(source: Source) -> Iterator[SlabReader]:
     The latest slices are kept, so that going through a volume decodes each of them once.
     """
     whole, lock = source.parent or source, threading.Lock()
-    letters = _letters(whole)
+    letters = whole.axes if "Z" in whole.axes else _letters(whole)
     kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
 
     def once(number: int) -> Callable[[], Frame]:

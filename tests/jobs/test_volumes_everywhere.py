@@ -3,6 +3,7 @@
 import tracemalloc
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import imagecodecs
 import numpy as np
@@ -11,7 +12,13 @@ import tifffile
 from frames import assert_same_bits, noise, volume_edges
 
 from sobelgl import SobelError, choose, sobel
+from sobelgl.core.settings import CUBIC, Settings
+from sobelgl.engines import on_host, open_engine
 from sobelgl.files.formats.streams import Stream
+from sobelgl.jobs.writing.saving import save_data
+from sobelgl.viewer.feeds.copies import ArrayStack
+from sobelgl.viewer.feeds.picture import Picture
+from sobelgl.viewer.state.axes import Position
 
 VOLUME = noise((23, 16, 21), "int16")
 OBLONG = 1.5, 0.5, 0.5
@@ -131,3 +138,14 @@ def test_what_cannot_be_filtered_as_a_volume(command, options, message):
     tifffile.imwrite("time.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
     status, _, stderr = command(*options.split(), "-o", "out.tif")
     assert (status, message in stderr, Path("out.tif").exists()) == (2, True, False)
+
+
+def test_a_shown_array_is_saved_with_the_depth_that_the_library_takes(tmp_path):
+    batch = VOLUME[:, None]
+    copy = SimpleNamespace(shape=batch.shape, letters="")
+    copy.read = lambda number, *_: Picture(on_host(batch[number, 0]))
+    source = ArrayStack(copy, "batch").source(Position())
+    save_data(open_engine("cpu"), source, [Settings(spacing=CUBIC)], tmp_path / "a.tif")
+    assert_same_bits(
+        tifffile.imread(tmp_path / "a.tif").reshape(batch.shape), sobel(batch, volume=True)
+    )

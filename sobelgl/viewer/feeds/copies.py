@@ -173,4 +173,7 @@ class ArrayStack:
 
         name = "".join(c if c.isalnum() or c in "-_ " else "_" for c in self._name)
         dtype, shape = np.dtype("float32"), self.copy.shape
-        return Source((Path(name),), shape, dtype, stateless(read), self.axes.letters, name=name)
+        letters = self.axes.letters
+        if letters.endswith("Q") and shape[-3] == 1 and "Z" not in letters:
+            letters = f"{letters[:-1]}Z"  # an array's depth, which a file's rule would pass over
+        return Source((Path(name),), shape, dtype, stateless(read), letters, name=name)
