@@ -9,6 +9,7 @@ from typing import Any
 import nibabel
 import numpy as np
 
+from sobelgl.core.errors import InputError
 from sobelgl.files.formats.streams import Inflated, stream_opener
 from sobelgl.files.geometry import NO_FORM, Affines, Clock, Form, Geometry, Placement, magnitude
 from sobelgl.files.normalise import Stored
@@ -31,7 +32,7 @@ def sources(path: Path) -> list[Source]:
     # nibabel's checks would refuse a file for fields that the filter does not need.
     header, record = kind(stream.read(0, kind.sizeof_hdr), check=False), ""
     if header["magic"] != kind.single_magic or int(header["datatype"]) not in TYPES:
-        raise NotAnImage("it is not a single NIfTI file of a known type of sample")
+        raise InputError("its header is damaged: it is not NIfTI's, or has an unknown type")
     shape, dtype = tuple(map(int, header.get_data_shape()[::-1])), header.get_data_dtype()
     if len(shape) < 2:
         raise NotAnImage(f"an image needs two axes, but this has shape {shape}")

@@ -192,6 +192,14 @@ def test_fields_that_the_filter_does_not_need(command, fields):
     assert command("a.nii", "--volume", "-o", "out.tif")[0] == 0
 
 
+@pytest.mark.parametrize("fields", [{"datatype": 999}, {"datatype": 0}, {"magic": b"xyz"}], ids=str)
+def test_a_damaged_header_is_an_error_even_in_a_folder(tmp_path, fields):
+    save(tmp_path / ".whole", **fields)
+    save(tmp_path / "good.nii")
+    (tmp_path / "a.nii.gz").write_bytes(gzip.compress((tmp_path / ".whole").read_bytes()))
+    assert [error.path.name for error in discover([tmp_path])[1]] == ["a.nii.gz"]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_malformed_extension_is_passed_over(tmp_path):
     save(path := tmp_path / "a.nii", vox_offset=368)
