@@ -169,7 +169,7 @@ def depth_of(axes: str, lengths: Sequence[int]) -> int | None:
 def even_step(steps: Any) -> float:
     """Return the mean of steps that agree to within 2%, or else 0."""
     mean = float(np.mean(steps)) if len(steps) else 0.0
-    return mean if np.allclose(steps, mean, rtol=0.02) else 0.0
+    return mean if mean and np.allclose(steps, mean, rtol=0.02) else 0.0
 
 
 def unit_name(text: object) -> str:

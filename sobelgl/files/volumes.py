@@ -70,9 +70,10 @@ def joined(sources: list[Source], errors: list[FileError]) -> list[Source]:
         if len(slices) < 2:
             continue
         outcomes |= dict.fromkeys(each for each in group if each.frames == 1)
-        usual = Counter(map(_kind, slices)).most_common(1)[0][0]
-        if odd := next((each for each in group if _kind(each) != usual), None):
-            cause = f"it holds {_kind(odd)}, but the slices in its folder are {usual}"
+        kinds = {each: _kind(each) for each in group}
+        usual = Counter(kinds[each] for each in slices).most_common(1)[0][0]
+        if odd := next((each for each in group if kinds[each] != usual), None):
+            cause = f"it holds {kinds[odd]}, but the slices in its folder are {usual}"
             errors.append(FileError(odd.path, f"{cause}, so they make no volume"))
         elif folder not in failed:
             outcomes[slices[0]] = _volume(slices)

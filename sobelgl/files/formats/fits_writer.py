@@ -28,6 +28,7 @@ def encode(target: Target, band: np.ndarray) -> np.ndarray:
 
 def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
     """Write an image as the file's next unit."""
+    warnings.filterwarnings("ignore", category=fits.verify.VerifyWarning)  # it mends old cards
     placement = target.placement
     own, primary, tables = placement.header if placement else Headers(fits.Header(), None, b"")
     box = placement.box if placement else tuple(map(range, target.shape[:-2]))
@@ -64,7 +65,6 @@ def _header(old: Any, is_primary: bool, bits: int, shape: tuple[int, ...]) -> An
 
 
 def _is_kept(card: Any) -> bool:
-    warnings.filterwarnings("ignore", category=fits.verify.VerifyWarning)  # it mends old cards
     try:
         return not OLD_KEYS.fullmatch(card.keyword) and bool(card.image)
     except (fits.VerifyError, ValueError):  # past mending
