@@ -14,8 +14,8 @@ import numpy as np
 from measure import SHAPES, Row, copies, picture, size, wall_time, wall_times
 
 from sobelgl import sobel
-from sobelgl.core.settings import radius
 from sobelgl.core.threads import CORES
+from sobelgl.filter.passes import radius
 
 SMALL, FULL_HD, UHD, HUGE = SHAPES[0], (1080, 1920), SHAPES[2], SHAPES[-1]
 

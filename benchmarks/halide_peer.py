@@ -6,7 +6,7 @@ from itertools import product
 
 import halide as hl
 
-from sobelgl.core.gaussian import weights
+from sobelgl.filter.gaussian import weights
 
 TYPES = {"int16": hl.Int(16), "uint16": hl.UInt(16), "float32": hl.Float(32)}
 STRIPS = 8, 16, 64  # rows; which is quickest depends on the machine and the frame

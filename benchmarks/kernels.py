@@ -9,11 +9,12 @@ import numpy as np
 from measure import SHAPES, Row, gpu_time, on_device, size
 
 from sobelgl import sobel
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines.cuda.arrays import on_gpu
+from sobelgl.arrays.gpu import on_gpu
 from sobelgl.engines.cuda.engine import CudaEngine
 from sobelgl.engines.cuda.memory import DeviceArray
 from sobelgl.engines.cuda.textures import Textures
+from sobelgl.filter import Filter
+from sobelgl.filter.passes import Region
 
 OTHERS = [
     ("int16", "float32", "l1"),
@@ -37,32 +38,31 @@ class NppStream(ctypes.Structure):
     ]
 
 
-def ours(engine: CudaEngine, frames: list, settings: Settings) -> float:
-    outs = [cupy.empty(frame.shape, settings.dtype) for frame in frames]
+def ours(engine: CudaEngine, frames: list, filter: Filter, dtype: str) -> float:
+    (one,) = filter.passes(dtype)
+    outs = [cupy.empty(frame.shape, dtype) for frame in frames]
     sources, targets = ([on_gpu(array).view for array in arrays] for arrays in (frames, outs))
     whole, textures, handles = (
         Region.whole(frames[0].shape),
         Textures(engine.wait),
         [0] * len(frames),
     )
-    if settings.kernel == "texture":
+    if filter.kernel == "texture":
         # A texture needs aligned rows.
         pitch = DeviceArray.dense(0, frames[0].shape, sources[0].dtype, 512).strides[0]
         spare = pitch // frames[0].itemsize - whole.width
         padded = [cupy.pad(frame, ((0, 0), (0, spare))) for frame in frames[:16]]
         sources = [on_gpu(frame[:, : whole.width]).view for frame in padded]
-        handles = [next(textures.cover(source, whole))[0] for source in sources]
+        handles = [textures.of(source, whole)[0] for source in sources]
     with engine.context:
-        launch, n = engine.kernels.filter(sources[0], targets[0], settings, whole), len(sources)
+        launch, n = engine.kernels.filter(sources[0], targets[0], one, whole), len(sources)
         seconds = gpu_time(
             lambda i: launch(
                 sources[i % n].pointer, targets[i % n].pointer, 0, texture=handles[i % n]
             )
         )
         textures.destroy()
-    np.testing.assert_array_equal(
-        outs[0].get(), sobel(frames[0].get(), *settings[:2], settings.dtype)
-    )
+    np.testing.assert_array_equal(outs[0].get(), sobel(frames[0].get(), 1, filter.measure, dtype))
     return seconds
 
 
@@ -103,20 +103,19 @@ def npp(frames: list) -> float:
 
 
 def rows() -> Iterator[Row]:
-    engine, narrow = CudaEngine(), Settings(dtype="uint16")
+    engine = CudaEngine()
     for shape in SHAPES:
         frames = on_device(shape, "int16")
-        tuned, peer = ours(engine, frames, narrow), npp(frames)
+        tuned, peer = ours(engine, frames, Filter(), "uint16"), npp(frames)
         yield Row("int16 to uint16, l1", size(shape), tuned, "device copy", copy(frames, "uint16"))
-        texture = ours(engine, frames, narrow._replace(kernel="texture"))
+        texture = ours(engine, frames, Filter(kernel="texture"), "uint16")
         yield Row("int16 to uint16, l1", size(shape), tuned, "the sample's texture kernel", texture)
-        yield Row(
-            "int16 to float32, l1", size(shape), ours(engine, frames, Settings()), "NPP", peer
-        )
+        wide = ours(engine, frames, Filter(), "float32")
+        yield Row("int16 to float32, l1", size(shape), wide, "NPP", peer)
     for source, result, measure in OTHERS:
         for shape in SHAPES[2:]:
             frames = on_device(shape, source)
-            seconds = ours(engine, frames, Settings(1.0, measure, dtype=result))
+            seconds = ours(engine, frames, Filter(measure), result)
             yield Row(
                 f"{source} to {result}, {measure}",
                 size(shape),

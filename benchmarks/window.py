@@ -19,24 +19,24 @@ from measure import SHAPES, Row, picture, size
 from OpenGL import GL
 
 from sobelgl import PixelBuffer, Viewer
-from sobelgl.core.options import Options
-from sobelgl.core.settings import Region
-from sobelgl.engines import Engine, open_engine
+from sobelgl.engines import open_engine
+from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.finding import discover
 from sobelgl.files.normalise import Stored, normalised
 from sobelgl.files.reading import PLAIN
-from sobelgl.gl.events import Button, Key, Pointer
+from sobelgl.filter.passes import Region
+from sobelgl.gl.screen import Button, Key, Pointer
 from sobelgl.gl.window import Window
-from sobelgl.viewer.drawing.display import Display
+from sobelgl.options import Options
+from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.files import FileFeed
-from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.loop import Loop
 from sobelgl.viewer.screens import SIZE
-from sobelgl.viewer.state import State, camera, starting, tuned
+from sobelgl.viewer.state import State, camera, starting, tuned, with_filter, with_view
 from sobelgl.viewer.state.tuning import Tuning
+from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.saving import Saver
-from sobelgl.viewer.workers import Workers
 
 STACK = 32, 2048, 2048
 visible = camera.visible
@@ -69,11 +69,11 @@ def whole_image(state: State, bottom_up: bool) -> tuple:
 
 def frames(window: Window, engine: Engine) -> Iterator[Row]:
     def frame_time(state: State) -> float:
-        return mean_time(partial(display.draw, state, scene, afresh=True), GL.glFinish, 0.6)
+        return mean_time(partial(renderer.draw, state, scene, afresh=True), GL.glFinish, 0.6)
 
     def outlines(state: State) -> None:
         tuning = state.tuning.with_smooth(2.0).with_thresholds(140, next(thresholds))
-        display.draw(tuned(state._replace(outlines=True), tuning), scene)
+        renderer.draw(tuned(state, tuning.with_filter(measure="canny")), scene)
 
     def bare() -> None:
         with buffer.map():
@@ -81,31 +81,31 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
         buffer.upload()
 
     thresholds = cycle([280.0, 320.0])
-    with closing(Display(window, engine)) as display:
+    with closing(Renderer(window, engine)) as renderer:
         for shape in (SHAPES[1], SHAPES[2], SHAPES[-1]):
-            scene = Scene(Picture(engine.load(picture(shape))), "picture")
+            scene = Scene(engine.load(Frame(picture(shape))), "picture")
             tuning, name, pixels = Tuning(contrast=(0, 4095)), engine.name, size(shape)
             state = State(window=SIZE, image=shape[::-1], tunings=(tuning,), cursor=(640, 300))
             with patch.object(window, "swap", GL.glFlush):
                 ours = frame_time(state)
-                with patch.object(display, "_overlay"):
-                    display._overlay.draw = display._overlay.update = lambda *_, **__: None
+                with patch.object(renderer, "_overlay"):
+                    renderer._overlay.draw = renderer._overlay.update = lambda *_, **__: None
                     yield Row(f"{name}, edges", pixels, ours, "no status bar", frame_time(state))
                     if engine.device is not None:
                         with patch.object(camera, "visible", whole_image):
-                            sample = frame_time(state._replace(kernel="texture"))
+                            sample = frame_time(with_filter(state, kernel="texture"))
                         yield Row(f"{name}, edges", pixels, ours, "the sample's way", sample)
                 smoothed = frame_time(tuned(state, tuning.with_smooth(2.0)))
                 yield Row(f"{name}, edges at sigma 2", pixels, smoothed, "edges", ours)
                 retraced = mean_time(partial(outlines, state), GL.glFinish, 0.6)
                 yield Row(f"{name}, outlines at a new threshold", pixels, retraced, "edges", ours)
-                both = frame_time(state._replace(view="overlay"))
+                both = frame_time(with_view(state, "overlay"))
                 yield Row(f"{name}, edges over image", pixels, both, "edges", ours)
             yield Row(f"{name}, edges, with the swap", pixels, frame_time(state))
             rgb = normalised(Stored(np.dstack([picture(shape, "uint16")] * 3)))
-            scene = Scene(Picture.of(engine.load(rgb.samples), rgb, None, engine), "picture")
+            scene = Scene(engine.load(rgb), "picture")
             with patch.object(window, "swap", GL.glFlush):
-                coloured = frame_time(state._replace(view="overlay"))
+                coloured = frame_time(with_view(state, "overlay"))
             yield Row(f"{name}, edges over colour", pixels, coloured, "over grey", both)
     if engine.device is not None:
         with PixelBuffer(SIZE[::-1]) as buffer:
@@ -178,10 +178,10 @@ def stacks(engine: Engine) -> Iterator[Row]:
 
 def in_motion(engine: Engine, path: Path, options: Options) -> Iterator[tuple[str, float, float]]:
     """The time from one of the file's frames to the next on the screen."""
-    shown, draw = [], Display.draw
+    shown, draw = [], Renderer.draw
 
-    def counted(display: Display, state: State, scene: Scene) -> None:
-        draw(display, state, scene)
+    def counted(renderer: Renderer, state: State, scene: Scene) -> None:
+        draw(renderer, state, scene)
         if scene.picture and (not shown or scene.picture is not shown[-1]):
             shown[:] = [*[None] * len(shown), scene.picture]
 
@@ -198,12 +198,12 @@ def in_motion(engine: Engine, path: Path, options: Options) -> Iterator[tuple[st
         return (time.perf_counter() - start) / max(1, len(shown) - before)
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(Display, "draw", counted))
+        stack.enter_context(patch.object(Renderer, "draw", counted))
         window = stack.enter_context(closing(Window(SIZE, vsync=True)))
         workers = Workers(window.awake.set)
         feed = FileFeed(engine, workers, options, PLAIN, strict=True)
         state = feed.open(starting(options), *discover([path]))
-        saver = Saver(engine, workers, "float32", print)
+        saver = Saver(engine, workers, print)
         loop = stack.enter_context(closing(Loop(window, engine, workers, feed, saver, state)))
         while loop.running and not shown:
             window.poll(0.01)

@@ -51,4 +51,4 @@ struct Copy {
     return Compared(value) >= Compared(nodata[0]) && Compared(value) <= Compared(nodata[1]);
   }
 };
-static_assert(LAYOUT, "Copy differs from the host's, in engines/cuda/arguments.py");
+static_assert(LAYOUT, "Copy differs from the host's, in engines/cuda/variants.py");

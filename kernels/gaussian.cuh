@@ -23,8 +23,7 @@ __device__ inline Real gaussian(const Real* weights, const Real* centre) {
 
 // A long column does not fit in registers. It would go to the stack, which the driver keeps for
 // every thread that could be resident: hundreds of megabytes. It would also be slow to compile.
-constexpr bool LONG_COLUMN =
-    RADIUS > (WIDE ? 24 : 32) && (VALUE == Z_SMOOTHED || (WIDE && IS_FLOAT<Source>));
+// The host defines LONG_COLUMN as 1 for one.
 
 // Calls put(n, sum) with the Gaussian's sum around load(first + n), for N places along an axis that
 // is mirrored at its ends. The whole warp must call it, with one `first`.

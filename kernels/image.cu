@@ -1,5 +1,5 @@
-// The image itself, scaled: the counterpart of the sample's SobelCopyImage. It also draws edges
-// that another kernel has computed for the whole frame.
+// The image itself, scaled: the counterpart of the sample's SobelCopyImage. It also copies
+// regions of what another kernel has computed for the whole frame.
 #include "pool.cuh"
 
 extern "C" __global__ void run(const Arguments args) {

@@ -2,9 +2,12 @@
 // float64 at 1/64 of its rate.
 #pragma once
 
-// The definition.
-__device__ inline float magnitude(float gx, float gy) {
-  return sqrt(double(gx) * gx + double(gy) * gy);
+// The definition, for two gradients or three.
+template <int AXES>
+__device__ float magnitude(const float (&g)[AXES]) {
+  double sum = double(g[0]) * g[0];
+  for (int axis = 1; axis < AXES; axis++) sum += double(g[axis]) * g[axis];
+  return sqrt(sum);
 }
 
 // One Newton step on the exact sum of squares, taken a little short and a little long, brackets the

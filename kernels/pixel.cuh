@@ -2,7 +2,7 @@
 //
 // The host compiles one variant at a time, and defines
 //   SOURCE, RESULT   the sample types. A result is float, unsigned short or unsigned char
-//   VALUE            L1, L2, X, Y, Z or IMAGE; or a stage: Z_SMOOTHED, SMOOTHED or GIVEN
+//   VALUE            a measure, or else the operation of a pass that has none
 //   WEAK             what becomes of edges under the threshold: KEEP, ZERO or MASK
 //   SIGNED           1 if the value has a sign, else 0
 //   NODATA           1 if samples in the range args.nodata are missing, else 0
@@ -16,7 +16,7 @@
 using Source = SOURCE;
 using Result = RESULT;
 
-enum Value { L1, L2, X, Y, Z, IMAGE, Z_SMOOTHED, SMOOTHED, GIVEN };
+enum Value { L1, L2, X, Y, Z, IMAGE, SMOOTH_Z, SMOOTH, COPY };
 enum Weak { KEEP, ZERO, MASK };
 
 constexpr bool HOLES = IS_FLOAT<Source> || NODATA;                  // a sample may be missing
@@ -68,7 +68,7 @@ struct Arguments {
     return {left + int(blockIdx.x) * columns, top + int(blockIdx.y) * rows};
   }
 };
-static_assert(LAYOUT, "Arguments differs from the host's, in engines/cuda/arguments.py");
+static_assert(LAYOUT, "Arguments differs from the host's, in engines/cuda/variants.py");
 
 // The sample some rows below another. Counted in bytes, its address takes one instruction.
 template <typename T>
@@ -103,6 +103,18 @@ __device__ float2 gradient(const T* up, const T* mid, const T* down) {
 
 #include "magnitude.cuh"
 
+// The measure of gx, gy and, in a volume, gz.
+template <int AXES>
+__device__ float measured(const float (&g)[AXES]) {
+  if constexpr (VALUE == L1) {
+    float sum = fabsf(g[0]);
+    for (int axis = 1; axis < AXES; axis++) sum += fabsf(g[axis]);
+    return sum;
+  }
+  if constexpr (VALUE == L2) return magnitude(g);
+  return g[VALUE == X ? 0 : VALUE == Y ? 1 : AXES - 1];
+}
+
 // The edge values of N pixels side by side, from their three rows of N + 2 samples. Returns whether
 // they are exact. With QUICK, the rare l2 that needs float64 is left for the caller to redo.
 template <int N, bool QUICK = false, typename T>
@@ -112,12 +124,11 @@ __device__ bool edges(const T* up, const T* mid, const T* down, float* values) {
   for (int i = 0; i < N; i++) {
     const float2 g = gradient(up + i, mid + i, down + i);
     gx[i] = g.x, gy[i] = g.y;
-    if (VALUE == L1) values[i] = fabsf(gx[i]) + fabsf(gy[i]);
-    else if (VALUE == L2) exact &= quick_magnitude(gx[i], gy[i], values[i]);
-    else values[i] = VALUE == X ? gx[i] : gy[i];
+    if (VALUE == L2) exact &= quick_magnitude(gx[i], gy[i], values[i]);
+    else values[i] = measured({gx[i], gy[i]});
   }
   if (!exact && !QUICK)
-    for (int i = 0; i < N; i++) values[i] = magnitude(gx[i], gy[i]);
+    for (int i = 0; i < N; i++) values[i] = measured({gx[i], gy[i]});
   // A missing sample spreads through the sums by itself, unless its weight is zero.
   for (int i = 0; HOLES && i < N; i++) {
     bool hole = mid[i + 1] != mid[i + 1];

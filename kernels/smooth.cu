@@ -11,7 +11,7 @@ static_assert(SPAN <= INNER - 2, "the tile has no room for the border of its edg
 
 constexpr int BLOCKS = RADIUS <= 8 ? 4 : RADIUS <= 24 ? 2 : 1;  // per multiprocessor
 
-using Computed = Either<VALUE == SMOOTHED, Real, float>;
+using Computed = Either<VALUE == SMOOTH, Real, float>;
 
 struct alignas(16) Four { Real at[4]; };
 struct alignas(16) Plane { Real at[ROWS + 2][THREADS]; };
@@ -83,7 +83,7 @@ __device__ void filter_tile(const Arguments& args, int x, int y, int right, int 
   const int own = x + threadIdx.x, rows = min(ROWS, bottom - y);
   if (threadIdx.x >= SPAN || own >= right) return;
   const Real* centre = &plane.at[0][MARGIN + 1 + threadIdx.x];
-  if constexpr (VALUE == SMOOTHED) {
+  if constexpr (VALUE == SMOOTH) {
 #pragma unroll
     for (int r = 0; r < ROWS; r++)
       if (r < rows) take(r, centre[(r + 1) * THREADS]);
@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) run(const Argument
     Result* first = args.result_row(tile.y - args.top) + (tile.x - args.left + threadIdx.x);
     filter_tile(args, tile.x, tile.y, args.right, args.bottom, [&](int r, Computed value) {
       below(first, r, args.result_pitch) =
-          VALUE == SMOOTHED ? Result(value) : as_result(result_bits(args, value));
+          VALUE == SMOOTH ? Result(value) : as_result(result_bits(args, value));
     });
   }
 }

@@ -41,9 +41,7 @@ __device__ inline float voxel(const Arguments& args, const Slice& before, const 
   const Sample centre = own.near[r + 1][1];
   const bool hole = HOLES && ((centre != centre) | isnan(gx) | isnan(gy) | isnan(gz));
   gy = __fmul_rn(gy, args.y_scale), gz = __fmul_rn(gz, args.z_scale);
-  float value = VALUE == X ? gx : VALUE == Y ? gy : gz;
-  if (VALUE == L1) value = (fabsf(gx) + fabsf(gy)) + fabsf(gz);
-  if (VALUE == L2) value = sqrt((double(gx) * gx + double(gy) * gy) + double(gz) * gz);
+  const float value = measured({gx, gy, gz});
   return hole ? missing() : value;
 }
 

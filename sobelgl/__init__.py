@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sobelgl.core.errors import SobelError
 
 if TYPE_CHECKING:
+    from sobelgl.arrays import choose, sobel
     from sobelgl.interop.pixel_buffer import PixelBuffer
-    from sobelgl.library import choose, sobel
     from sobelgl.viewer.live import Viewer
 
 __version__ = "0.3.0"
@@ -17,8 +17,8 @@ __all__ = ["PixelBuffer", "SobelError", "Viewer", "choose", "sobel"]
 _HOMES = {
     "PixelBuffer": "interop.pixel_buffer",
     "Viewer": "viewer.live",
-    "choose": "library",
-    "sobel": "library",
+    "choose": "arrays",
+    "sobel": "arrays",
 }
 
 

@@ -1,5 +1,7 @@
 import logging
+import os
 import signal
+from pathlib import Path
 
 import needs
 import pytest
@@ -8,6 +10,10 @@ from screen import App, virtual_screen
 
 from sobelgl.cli.main import ENDINGS, main
 from sobelgl.engines import open_engine
+
+# The processes that tests start must import the code beside the tests, and not an installed copy.
+paths = str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 settings.register_profile(
     "seeded",

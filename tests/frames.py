@@ -1,16 +1,56 @@
-"""Frames to test with, and a comparison that goes by bits."""
+"""Frames to test with, the reference's results, and a comparison that goes by bits."""
+
+from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from sobelgl.core import reference
-from sobelgl.core.measures import MEASURES
-from sobelgl.core.settings import CUBIC, Region, Settings
-from sobelgl.core.volumes import Slab
+from sobelgl.engines.frame import Frame
+from sobelgl.engines.reference import REFERENCE
+from sobelgl.filter import MEASURES, Filter
+from sobelgl.filter.passes import CUBIC, Pass, Region
 
 PLAIN_MEASURES = [name for name, m in MEASURES.items() if not (m.ridges_of or m.needs_volume)]
 ODDITIES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-42, -0.0], np.float32)
+
+
+class Case(NamedTuple):
+    """A filter and the form of its result, in one record that a test can vary."""
+
+    strength: float = 1.0
+    measure: str = "l1"
+    view: str = "edges"
+    dtype: str = "float32"
+    kernel: str = "tuned"
+    black: float = 0.0
+    smooth: float = 0.0
+    threshold: float = 0.0
+    low: float = 0.0
+    spacing: tuple | None = None
+
+    @property
+    def passes(self):
+        if self.view == "image":
+            image = Pass("image", self.dtype, strength=self.strength, black=self.black)
+            return (image._replace(kernel=self.kernel),)
+        chosen = Filter(**{name: getattr(self, name) for name in Filter._fields})
+        return chosen.passes(self.dtype, self.strength, self.view == "mask")
+
+
+def slice_of(volume, z):
+    return Frame(volume[z], slab=list(volume), centre=z)
+
+
+def fetched(engine, frame, case, region=None):
+    """A region of samples or of a `Frame`, as `-o` gets it: without loading the whole."""
+    frame = frame if isinstance(frame, Frame) else Frame(frame)
+    return frame.on(engine).band(case.passes, region or Region.whole(frame.shape))
+
+
+def defined(frame, case, region=None):
+    """The reference's result."""
+    return fetched(REFERENCE, frame, case, region)
 
 
 def noise(shape, dtype="uint16", seed=0):
@@ -53,8 +93,8 @@ def assert_same_bits(got, wanted):
 def edges(frames, strength=1.0, measure="l1", dtype="float32", **others):
     """The reference's result for a frame or a stack."""
     flat = frames.reshape(-1, *frames.shape[-2:])
-    chosen = Settings(strength, measure, dtype=dtype, **others)
-    return np.stack([reference.render(frame, chosen) for frame in flat]).reshape(frames.shape)
+    chosen = Case(strength, measure, dtype=dtype, **others)
+    return np.stack([defined(frame, chosen) for frame in flat]).reshape(frames.shape)
 
 
 def auto_strength(frames, measure="l1"):
@@ -64,8 +104,8 @@ def auto_strength(frames, measure="l1"):
 
 def volume_edges(volume, measure="l1", spacing=CUBIC, smooth=0.0):
     """The reference's result for a whole volume."""
-    chosen = Settings(measure=measure, smooth=smooth, spacing=spacing)
-    return np.stack([reference.render(Slab(list(volume), z), chosen) for z in range(len(volume))])
+    chosen = Case(measure=measure, smooth=smooth, spacing=spacing)
+    return np.stack([defined(slice_of(volume, z), chosen) for z in range(len(volume))])
 
 
 def scipy_volume(volume, measure="l1", spacing=CUBIC, smooth=0.0):

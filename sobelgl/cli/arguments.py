@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from sobelgl.core.options import Options
 from sobelgl.files.reading import Pick, Raw, Reading
+from sobelgl.options import Options
 
 DONE, DIFFERS, STOPPED = 0, 1, 2
 

@@ -4,29 +4,34 @@ import json
 import logging
 import math
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sobelgl.batch import numbered_frames
+from sobelgl.batch.recipes import Recipes
+from sobelgl.batch.record import record, recorded_words
+from sobelgl.check.causes import Cause, explain
+from sobelgl.check.checker import Checker, Report
+from sobelgl.check.pairing import Pair, Pairs, compared_type, same_frames
 from sobelgl.cli.arguments import DIFFERS, DONE, STOPPED, Arguments
-from sobelgl.cli.reference import completed, selected_alike
+from sobelgl.cli.parser import with_recorded
 from sobelgl.cli.terminal import rate
 from sobelgl.core.errors import Cleanup, InputError, printable
-from sobelgl.core.settings import WHITE
 from sobelgl.engines import open_engine
 from sobelgl.files import planning, replacing
+from sobelgl.files.finding import Search
+from sobelgl.files.formats import BY_SUFFIX
+from sobelgl.files.reading import Reading
+from sobelgl.files.selecting import of_frames
 from sobelgl.files.source import FileError, Source
 from sobelgl.files.write import Target, encode_bands, write
-from sobelgl.jobs.checking.causes import Cause, explain
-from sobelgl.jobs.checking.checker import Checker, Report
-from sobelgl.jobs.checking.pairing import Pair, Pairs, compared_type
-from sobelgl.jobs.choosing.recipes import Recipes
-from sobelgl.jobs.writing.batch import numbered_frames
-from sobelgl.jobs.writing.record import record
+from sobelgl.filter.passes import WHITE
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +44,7 @@ def run(
     protected: set[Path],
 ) -> int:
     """Check every frame, print the outcome, and return the exit status."""
-    references, errors = selected_alike(references, sources, arguments), list(errors)
+    references, errors = _selected_alike(references, sources, arguments), list(errors)
     diff = _diff_target(arguments, sources, references, protected) if arguments.diff else None
     report, seconds = Report(arguments.tolerance, arguments.ignore_border), 0.0
     pairs: Iterable[Pair]
@@ -61,10 +66,9 @@ def run(
                 yield from checker.differences(pair)
 
         if diff:
-            whole = diff.dtype == "uint16"
-            rows = (
-                np.minimum(np.ceil(e, dtype=float), WHITE) if whole else e for e in differences()
-            )
+            rows = differences()
+            if diff.dtype == "uint16":
+                rows = (np.minimum(np.ceil(each, dtype=float), WHITE) for each in rows)
             write(diff, encode_bands(diff, rows), arguments.overwrite)
         else:
             for _ in differences():
@@ -79,17 +83,69 @@ def run(
         why = f"\nthe border differs, and inside it {inner.sentence}" if inner else ""
     match = not report.mismatched and not errors
     if arguments.json:
-        timed = (
-            {"frames_per_second": arguments.frames / seconds}
-            if arguments.frames and seconds
-            else {}
-        )
+        timed = {"frames_per_second": (arguments.frames or 0) / seconds} if seconds else {}
         print(json.dumps(_finite({"match": match, **how, **_fields(report, cause), **timed})))
     elif report.pixels:
         if arguments.frames:
             print(rate(arguments.frames, seconds))
         print(_summary(report, how) + why)
     return STOPPED if errors else DONE if match else DIFFERS
+
+
+def find_reference(arguments: Arguments, select: bool = False) -> Search:
+    """Find the reference's images, or raise FileError.
+
+    Beside raw inputs, a reference in no known format is taken to be raw too.
+    """
+    assert arguments.reference
+    paths = [arguments.reference]
+    reading = Reading(arguments.reference_raw, arguments.select if select else ())
+    found = Search(paths, reading, results=True)
+    unknown = not reading.raw and paths[0].suffix.lower() not in BY_SUFFIX
+    if found.errors and arguments.raw and unknown:
+        found = Search(paths, reading._replace(raw=arguments.raw))
+    if found.errors:
+        raise found.errors[0]
+    return found
+
+
+def _selected_alike(
+    references: list[Source], sources: list[Source], arguments: Arguments
+) -> list[Source]:
+    """Return the reference's frames in the inputs' order, and only those that `--select` picks."""
+    references = [
+        replace(each, numbers=each.input_order, parent=each) if each.input_order else each
+        for each in references
+    ]
+    if not references or "select" not in arguments.given or same_frames(sources, references):
+        return references
+    wholes = [source.parent or source for source in sources]
+    if not same_frames(wholes, references):  # it may pick among files, or from a selection
+        with suppress(FileError):
+            return find_reference(arguments, select=True).sources
+        return references
+    # The reference is for the whole stacks. It need not name their axes.
+    numbers, found, start = list[int](), [], 0
+    for source, whole in zip(sources, wholes, strict=True):
+        numbers += (start + number for number in source.numbers)
+        start += whole.frames
+    for reference in reversed(references):
+        start -= reference.frames
+        first = bisect_left(numbers, start)
+        if picked := [number - start for number in numbers[first:]]:
+            reading = Reading(select=arguments.select)
+            found.append(replace(of_frames(reference, picked), reading=reading))
+        del numbers[first:]
+    return found[::-1]
+
+
+def completed(arguments: Arguments, reference: Source) -> Arguments:
+    """Fill in the arguments that were left out from the reference's record."""
+    try:
+        return with_recorded(arguments, recorded_words(reference.record))
+    except ValueError as error:
+        cause = f"its record of options cannot be used ({error}); a later sobelgl may read it"
+        raise FileError(reference.path, cause) from None
 
 
 def _against_the_definition(
@@ -143,9 +199,8 @@ def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(each) for key, each in value.items()}
     if isinstance(value, float):
-        return (
-            None if math.isnan(value) else min(max(value, -sys.float_info.max), sys.float_info.max)
-        )
+        largest = sys.float_info.max
+        return None if math.isnan(value) else min(max(value, -largest), largest)
     return value
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.resources import SAMPLE
-from sobelgl.core.settings import Spacing
 from sobelgl.files.finding import Search
 from sobelgl.files.source import FileError, Source, wrap_errors
 from sobelgl.files.volumes import voxel
+from sobelgl.filter.passes import Spacing
 
 log = logging.getLogger(__name__)
 
@@ -17,11 +17,11 @@ def run(arguments: Arguments) -> int:
     """Do what the arguments ask, and return the exit status."""
     references, protected = [], set()
     if arguments.reference:
-        from sobelgl.cli import reference
+        from sobelgl.cli import check
 
-        found = reference.find(arguments)
+        found = check.find_reference(arguments)
         references, protected = found.sources, found.files
-        recorded = reference.completed(arguments, references[0])
+        recorded = check.completed(arguments, references[0])
         arguments = replace(arguments, spacing=recorded.spacing, **recorded.reading._asdict())
     inputs = Search(arguments.images or [SAMPLE], arguments.reading)
     sources, errors, protected = inputs.sources, inputs.errors, protected | inputs.files
@@ -65,7 +65,6 @@ def _volumes(sources: list[Source], given: Spacing | None, errors: list[FileErro
         geometry = (source.parent or source).geometry
         known = geometry.resolution and geometry.spacing
         origin = geometry.unit or "units" if known else "(assumed; --spacing gives another)"
-        log.warning(
-            "%s: the spacing along z, y and x is %g, %g, %g %s", source.path, *sides, origin
-        )
+        message = "%s: the spacing along z, y and x is %g, %g, %g %s"
+        log.warning(message, source.path, *sides, origin)
     return list(voxels)

@@ -12,17 +12,20 @@ import numpy as np
 from sobelgl import __version__
 from sobelgl.cli import remedies
 from sobelgl.cli.arguments import DONE, STOPPED
-from sobelgl.core import reference
 from sobelgl.core.errors import Cleanup, SobelError, one_line
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines import Engine, open_engine
+from sobelgl.engines import open_engine
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.compile import nvrtc_version
 from sobelgl.engines.cuda.driver import cu
+from sobelgl.engines.frame import Engine, Frame
+from sobelgl.engines.reference import REFERENCE
+from sobelgl.filter import Filter
+from sobelgl.filter.passes import Region
 from sobelgl.gl.offscreen import HAS_EGL, hidden_window, offscreen_context
 
-FRAME = np.random.default_rng(0).integers(-4000, 4000, (67, 101), np.int16)  # odd, so shear shows
-SETTINGS, WHOLE = Settings(dtype="uint16"), Region.whole(FRAME.shape)
+# Its width is odd, so that rows of the wrong length show.
+FRAME = Frame(np.random.default_rng(0).integers(-4000, 4000, (67, 101), np.int16))
+PASSES, WHOLE = Filter().passes("uint16"), Region.whole(FRAME.shape)
 
 
 def examine(device: int | None) -> int:
@@ -37,7 +40,7 @@ def examine(device: int | None) -> int:
             with _reporting("offscreen", remedies.NO_EGL):
                 return _draw("offscreen", offscreen_context(engine.device), engine)
         with _reporting("engine"):
-            return _compare("engine", engine.fetch(FRAME, SETTINGS, WHOLE), engine, "none")
+            return _compare("engine", FRAME.on(engine).fetch(PASSES, WHOLE), engine, "none")
     return STOPPED
 
 
@@ -104,7 +107,7 @@ def _draw(subject: str, context: AbstractContextManager[None], engine: Engine) -
         names = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VERSION))
         _say(subject, ", ".join(names))
         pipeline = cleanup.enter_context(closing(Pipeline(engine)))
-        pipeline.render([(engine.load(FRAME), SETTINGS)], WHOLE)
+        pipeline.render([(engine.load(FRAME), PASSES)], WHOLE)
         if pipeline.transfer == "interop":
             _say("", "on the CUDA device")
         elif engine.name == "cuda":
@@ -114,7 +117,7 @@ def _draw(subject: str, context: AbstractContextManager[None], engine: Engine) -
 
 def _compare(subject: str, drawn: np.ndarray, engine: Engine, transfer: str) -> int:
     how = f"backend {engine.name}, transfer {transfer}"
-    if not np.array_equal(drawn, reference.render(FRAME, SETTINGS)):
+    if not np.array_equal(drawn, FRAME.on(REFERENCE).fetch(PASSES, WHOLE)):
         raise SobelError(f"a test frame came out wrong ({how})")
     _say(subject, f"a test frame is right ({how})")
     return DONE

@@ -13,19 +13,12 @@ from typing import Any, NoReturn
 from sobelgl import __version__
 from sobelgl.cli.arguments import Arguments
 from sobelgl.core.errors import InputError
-from sobelgl.core.measures import MEASURES, VIEWS
-from sobelgl.core.options import (
-    COLOURS,
-    Contrast,
-    checked_nodata,
-    checked_smooth,
-    checked_spacing,
-    checked_strength,
-    checked_threshold,
-)
-from sobelgl.core.settings import BACKENDS, KERNELS, MAX_SMOOTH, RESULT_TYPES
 from sobelgl.files.formats import WRITTEN
 from sobelgl.files.reading import Raw, parse_select
+from sobelgl.filter import MEASURES
+from sobelgl.filter.passes import KERNELS, MAX_SMOOTH, RESULT_TYPES
+from sobelgl.options import BACKENDS, CHECKS
+from sobelgl.picture import COLOURS, VIEWS, Contrast
 
 SHELL_EXPANDS = os.name != "nt"
 CHECKING = {"reference", "tolerance", "ignore_border", "diff", "json"}
@@ -80,7 +73,8 @@ def _parser() -> Parser:
         add_help=False,
     )
     group = _Group(parser, "inputs and results")
-    group.names("files or folders (default: the bundled sample)")
+    inputs = "files or folders (default: the bundled sample)"
+    group.add("images", nargs="*", default=[], metavar="IMAGE", help=inputs)
     group.option("-o --output FILE|FOLDER", str, "write results, with no window")
     group.option("--format", WRITTEN, "the results' format in a folder (default: tif)")
     group.flag("--overwrite", "replace existing results; an input is never replaced")
@@ -118,24 +112,22 @@ def _add_filter(parser: Parser) -> None:
     group.option("--view", tuple(VIEWS), "mask is 255 from the threshold up (default: edges)")
     group.option(
         "--smooth S|auto",
-        checked_smooth,
+        CHECKS["smooth"],
         f"apply a Gaussian of sigma 0 to {MAX_SMOOTH} first; S,S,... gives one for each channel",
     )
     group.option(
         "--threshold T|auto",
-        checked_threshold,
+        CHECKS["threshold"],
         "edges under T become 0; canny takes LOW:HIGH; T,T,... gives one for each channel",
     )
     group.option(
         "--strength N|auto",
-        checked_strength,
+        CHECKS["strength"],
         "multiplies the edges (default: auto in a window or picture, and for floats written as "
         "uint16; else 1)",
     )
     group.flag("--volume", "filter in three dimensions, through a stack's slices")
-    group.option(
-        "--spacing Z,Y,X", checked_spacing, "the voxel's proportions (default: the file's)"
-    )
+    group.option("--spacing Z,Y,X", CHECKS["spacing"], "a voxel's sides (default: the file's)")
     group.option("--dtype", RESULT_TYPES, "the result's type (default: float32 where it fits)")
 
 
@@ -150,7 +142,7 @@ def _add_pictures(parser: Parser) -> None:
 def _add_reading(parser: Parser) -> None:
     group = _Group(parser, "reading")
     group.option("--select AXIS=N[-M],...", parse_select, "part of a stack: t=2-3,z=4 or frame=7")
-    group.option("--nodata V", checked_nodata, "samples stored as V are missing")
+    group.option("--nodata V", CHECKS["nodata"], "samples stored as V are missing")
     group.option("--raw WxH[:TYPE]", Raw.parse, "the inputs are bare samples (default: uint16)")
 
 
@@ -159,9 +151,6 @@ class _Group:
 
     def __init__(self, parser: Parser, title: str) -> None:
         self.add = parser.add_argument_group(title).add_argument
-
-    def names(self, text: str) -> None:
-        self.add("images", nargs="*", default=[], metavar="IMAGE", help=text)
 
     def flag(self, name: str, text: str) -> None:
         self.add(name, action="store_true", help=text)
@@ -225,11 +214,8 @@ def _attached(words: Sequence[str]) -> list[str]:
     """Join a negative value to its option, as argparse would take -1e30 for an option itself."""
     joined: list[str] = []
     for word in words:
-        if (
-            joined
-            and joined[-1] in ("--nodata", "--contrast", "--spacing")
-            and re.match(r"-[\d.iInN]", word)
-        ):
+        may_be_negative = joined and joined[-1] in ("--nodata", "--contrast", "--spacing")
+        if may_be_negative and re.match(r"-[\d.iInN]", word):
             joined[-1] += f"={word}"
         else:
             if joined[-1:] == ["--serve"] and not word.isdecimal():
@@ -248,28 +234,25 @@ def _expanded(name: str) -> list[str]:
 
 
 def _refuse_conflicts(arguments: Arguments) -> None:
+    headless, output = arguments.headless, arguments.output
+    in_files, windowless = output or headless, output or headless or arguments.sharpness
     conflicts = {
-        "-o needs the name of a file or folder": arguments.output == "",
-        "--format is for -o FOLDER": arguments.format and not arguments.output,
+        "-o needs the name of a file or folder": output == "",
+        "--format is for -o FOLDER": arguments.format and not output,
         "--frames is for the window or --headless": (
-            arguments.frames
-            and not arguments.headless
-            and (arguments.output or arguments.sharpness)
+            arguments.frames and not headless and (output or arguments.sharpness)
         ),
         "--spacing is for --volume": (
-            arguments.spacing
-            and not (arguments.volume or arguments.reference)
-            and (arguments.output or arguments.headless)
+            arguments.spacing and not (arguments.volume or arguments.reference) and in_files
         ),
         "--serve is for the window, without --frames": (
-            arguments.serve is not None
-            and (arguments.headless or arguments.output or arguments.sharpness or arguments.frames)
+            arguments.serve is not None and (windowless or arguments.frames)
         ),
         "--json is for --headless": arguments.json and (arguments.sharpness or arguments.doctor),
         "--reference-raw is for --reference": arguments.reference_raw and not arguments.reference,
         "--view image takes --contrast or --strength, not both": (
             not VIEWS[arguments.view].edges
-            and (arguments.output or arguments.headless)
+            and in_files
             and {"contrast", "strength"} <= arguments.given
         ),
     }

@@ -12,10 +12,11 @@ import numpy as np
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import printable
 from sobelgl.core.threads import in_order
-from sobelgl.engines import Engine, file_engine
-from sobelgl.files.source import FileError, Frame, Source
+from sobelgl.engines import file_engine
+from sobelgl.engines.frame import Engine, Frame
+from sobelgl.files.source import FileError, Source
 from sobelgl.files.stream import read_frames, threads_for
-from sobelgl.jobs.sharpness import focus, sharpness
+from sobelgl.sharpness import focus, sharpness
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def run(arguments: Arguments, sources: list[Source]) -> int:
 
 def _rows(engine: Engine, source: Source) -> Iterator[dict[str, object]]:
     def scores(pair: tuple[Source, Frame]) -> dict[str, str]:
-        frame = engine.load(pair[1].samples)
+        frame = engine.load(pair[1])
         return {"sharpness": f"{sharpness(frame):.8g}", "focus": f"{focus(frame):.6g}"}
 
     # A GPU holds one loaded frame at a time.

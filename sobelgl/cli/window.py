@@ -18,8 +18,8 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
     from sobelgl.viewer.feeds.files import FileFeed
     from sobelgl.viewer.loop import Loop
     from sobelgl.viewer.state import starting
+    from sobelgl.viewer.tasks import Workers
     from sobelgl.viewer.tasks.saving import Saver
-    from sobelgl.viewer.workers import Workers
 
     with Cleanup() as cleanup:
         cleanup.defer(window.close)
@@ -29,7 +29,7 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
         strict = bool(arguments.frames) or len(sources) == 1
         feed = FileFeed(engine, workers, arguments, arguments.reading, strict=strict)
         state = feed.open(starting(arguments), sources, errors)
-        saver = Saver(engine, workers, arguments.dtype or "float32", _print_command)
+        saver = Saver(engine, workers, _print_command)
         loop = Loop(window, engine, workers, feed, saver, state, arguments.frames)
         cleanup.defer(loop.close)
         loop.wait()

@@ -7,18 +7,20 @@ from contextlib import closing, contextmanager
 from math import prod
 from pathlib import Path
 
+from sobelgl.batch import Batch
+from sobelgl.batch.recipes import Recipes
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import InputError
-from sobelgl.engines import Engine, file_engine, on_host
-from sobelgl.engines.definition import WORTHWHILE_PIXELS, DefinitionEngine
+from sobelgl.engines import file_engine
+from sobelgl.engines.frame import Engine
+from sobelgl.engines.reference import REFERENCE
 from sobelgl.files import replacing
 from sobelgl.files.planning import Destination, losses, plan
 from sobelgl.files.source import FileError, Source
-from sobelgl.jobs.choosing.recipes import Recipes
-from sobelgl.jobs.writing.batch import Batch
 
 log = logging.getLogger(__name__)
 
+SMALL_PIXELS = 1 << 22  # NumPy filters this many in about the time that LLVM takes to start
 FILE_PIXELS = 4000  # what NumPy's calls for one file cost, in pixels
 
 
@@ -28,7 +30,7 @@ def run(
     """Write the results, and return the exit status. Raises InputError for a bad plan."""
     destination = Destination.parse(arguments.output or "", arguments.format)
     dtype, picture = destination.dtype(arguments.dtype), destination.format.writer.colour
-    if not picture and (arguments.coloured or arguments.contrast or arguments.upright):
+    if not picture and (arguments.display.rgb or arguments.contrast or arguments.upright):
         raise InputError(
             f"{destination.path}: {destination.format.name.upper()} is data; overlay, split, "
             "--colours, --contrast and --upright need a PNG, a JPEG or the window"
@@ -37,20 +39,12 @@ def run(
         raise InputError(f"{destination.path}: not written, since it would lack an input")
     jobs = plan(sources, destination)
     replacing.check(jobs, protected, arguments.overwrite)
-    replacing.require_room(jobs, arguments.result_type(dtype))
+    replacing.require_room(jobs, "uint8" if arguments.is_mask else dtype)
 
-    small = sum(prod(source.shape) + FILE_PIXELS for source in sources) <= WORTHWHILE_PIXELS
-    if small and arguments.backend == "auto" and arguments.device is None:
-        engine: Engine = DefinitionEngine()
-    else:
-        engine = file_engine(arguments.backend, arguments.device)
-    status = DONE
-    load = engine.load if engine.device is None else on_host
-    with (
-        closing(engine),
-        progress(sum(source.frames for source in sources)) as advance,
-    ):
-        recipes = Recipes([job.sources for job in jobs], arguments, dtype, picture, load)
+    engine, status = _engine_for(arguments, sources), DONE
+    with closing(engine), progress(sum(source.frames for source in sources)) as advance:
+        measuring = engine if engine.device is None else None  # an upload would take longer
+        recipes = Recipes([job.sources for job in jobs], arguments, dtype, picture, measuring)
         batch = Batch(engine, recipes.of, arguments.overwrite)
         with closing(batch.run(jobs, advance)) as failures:
             for error in failures:
@@ -63,6 +57,14 @@ def run(
         share = f"{100 * batch.saturated / batch.pixels:.3g}%"
         log.warning("%s of the pixels saturated; a lower --strength or float32 keeps them", share)
     return status
+
+
+def _engine_for(arguments: Arguments, sources: list[Source]) -> Engine:
+    small = sum(prod(source.shape) + FILE_PIXELS for source in sources) <= SMALL_PIXELS
+    plain = not (arguments.smooth or arguments.is_outline or arguments.volume)
+    if small and plain and arguments.backend == "auto" and arguments.device is None:
+        return REFERENCE
+    return file_engine(arguments.backend, arguments.device)
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Settings, samples, the reference, threads and errors: what every layer shares."""
+"""Samples, axes, threads and errors: what every layer shares."""

@@ -5,8 +5,9 @@ from math import inf
 import numpy as np
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.settings import SOURCE_TYPES, WIDE_TYPES
 
+WIDE_TYPES = ("int32", "uint32", "int64", "uint64", "float64")  # more digits than float32
+SOURCE_TYPES = ("int16", "uint16", "float32", *WIDE_TYPES)
 ENGINE_TYPE = {
     **dict.fromkeys(("bool", "uint8"), "uint16"),
     "int8": "int16",
@@ -73,7 +74,7 @@ def level_of(low: int, high: int, *, exact: bool) -> int:
 
 
 def rounding_error(level: float, dtype: str) -> float:
-    """Return the largest false edge that smoothing round a hole leaves on ground at this level."""
+    """Return the largest false edge that smoothing leaves beside a hole, in an area at `level`."""
     return 32 * float(np.finfo(real_type(dtype)).eps) * abs(level)
 
 

@@ -3,32 +3,13 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 from sobelgl.core.errors import CudaError
-from sobelgl.core.threads import NO_FORK
-from sobelgl.core.volumes import Pixels
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.interface import Engine, Loaded, LoadedFrame, Output
-
-__all__ = [
-    "Engine",
-    "Loaded",
-    "LoadedFrame",
-    "Output",
-    "file_engine",
-    "on_host",
-    "open_engine",
-    "start_engine",
-]
+from sobelgl.engines.frame import Engine, cpu_engine
 
 log = logging.getLogger(__name__)
-
-
-def on_host(pixels: Pixels) -> Loaded:
-    """Load a frame on the CPU engine, which measures it in less time than an upload takes."""
-    return _cpu().load(pixels)
 
 
 def open_engine(backend: str, device: int | None = None) -> Engine:
@@ -43,7 +24,7 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
             return _cuda(device)
         except CudaError as error:
             log.warning("using the CPU: %s", error)
-    return _cpu()
+    return cpu_engine()
 
 
 def file_engine(backend: str, device: int | None) -> Engine:
@@ -57,23 +38,6 @@ def _cuda(device: int | None) -> Engine:
     return CudaEngine(device)
 
 
-@cache
-def _cpu() -> Engine:
-    with NO_FORK:  # a child would wait for ever for an import that was under way
-        from sobelgl.engines.cpu.engine import CpuEngine  # GPU callers need not wait for LLVM
-
-    return CpuEngine()
-
-
-def _start_compiler() -> None:
-    """Compile a small kernel. NVRTC's first takes 0.1 s longer, even from its cache."""
-    from sobelgl.engines.cuda.compile import cubin
-    from sobelgl.engines.cuda.variants import copy_variant
-
-    variant = copy_variant("uint16", "uint16", colour=False)
-    cubin(variant.kernel, variant.macros, 75)
-
-
 def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine]:
     """Start CUDA on a thread, and return a function that finishes `open_engine`."""
     if backend == "cpu" or not driver.driver_installed():
@@ -83,9 +47,8 @@ def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine
         cu.cuInit(0)
         cu.cuDevicePrimaryCtxRetain(device or 0)
 
-    pool = ThreadPoolExecutor(2)
+    pool = ThreadPoolExecutor(1)
     retained = pool.submit(retain)
-    pool.submit(_start_compiler)
 
     def finish() -> Engine:
         pool.shutdown()

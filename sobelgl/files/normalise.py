@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sobelgl.core.samples import for_engine, luma, span_of, with_nodata
-from sobelgl.core.volumes import Pixels, Slab
+from sobelgl.engines.frame import Frame
 
 TRANSPOSED = 5, 6, 7, 8  # the orientations that exchange rows and columns
 
@@ -30,43 +30,7 @@ class Stored(NamedTuple):
     slope: float | None = None
     offset: float = 0.0
     intercept: float = 0.0  # not in the image, but in the values that the window reads out
-    colour: "Colour | None" = None  # of grey samples that were made from colour already
-
-
-class Frame(NamedTuple):
-    """Samples in an engine's type. The image is `samples + offset`.
-
-    The file's own value, as the window reads it out, is `image * scale + intercept`.
-    """
-
-    samples: np.ndarray
-    offset: float = 0.0
-    scale: float = 1.0
-    intercept: float = 0.0
-    span: int = 0  # of 64-bit integers, which limits their smoothing
-    slab: Slab | None = None  # these samples among the slices around them, if those were read
-    colour: "Colour | None" = None  # if the samples are the luma of a colour image
-
-    @property
-    def pixels(self) -> Pixels:
-        """What an engine is given."""
-        return self.slab or self.samples
-
-
-Colour = Callable[[], Sequence[Frame]]  # makes red, green and blue when they are first drawn
-
-
-def among(frames: Sequence[Frame], own: int) -> Frame:
-    """Return one of consecutive slices with its slab, in which all have one type and level."""
-    frame, slices = frames[own], [each.samples for each in frames]
-    levels = [each.offset + each.intercept / each.scale for each in frames]
-    if len(set(levels)) > 1:
-        pairs = zip(slices, levels, strict=True)
-        slices = [samples + np.float64(level - levels[own]) for samples, level in pairs]
-    elif len(types := {each.dtype for each in slices}) > 1:  # as when only some have holes
-        slices = [each.astype(np.result_type(*types, "float32"), copy=False) for each in slices]
-    span = max(each.span for each in frames)
-    return frame._replace(samples=slices[own], span=span, slab=Slab(slices, own))
+    colour: Callable[[], Sequence[Frame]] | None = None  # as in `Frame`, if `samples` are luma
 
 
 def normalised(stored: Stored, nodata: float | None = None) -> Frame:
@@ -82,14 +46,14 @@ def normalised(stored: Stored, nodata: float | None = None) -> Frame:
 
     def frame_of(plane: np.ndarray) -> Frame:
         frame = _grey(plane, missing)
-        return frame._replace(
-            offset=frame.offset + offset / frame.scale, intercept=stored.intercept
-        )
+        frame.offset, frame.intercept = frame.offset + offset / frame.scale, stored.intercept
+        return frame
 
-    colour = stored.colour
+    frame = frame_of(samples)
+    frame.colour = stored.colour
     if samples.ndim == 3 and samples.shape[2] >= 3:
-        colour = cache(lambda: [frame_of(samples[..., channel]) for channel in range(3)])
-    return frame_of(samples)._replace(colour=colour)
+        frame.colour = cache(lambda: [frame_of(samples[..., channel]) for channel in range(3)])
+    return frame
 
 
 def _grey(samples: np.ndarray, missing: np.ndarray | None) -> Frame:

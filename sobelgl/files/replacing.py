@@ -155,17 +155,10 @@ def _would_pass_for_part(path: Path, family: list[Job], is_input: bool) -> bool:
     firsts = "_0001", f"_{count + 1}", *(f"_{part}_0001" for part in range(2, count + 2))
     if is_input or numbering not in firsts:
         return False
-    if record := _record(path, family[0]):
-        return record.endswith(marked("", numbering))
-    # NPY, PGM and the results of 0.1.0 have no record, so only their names can tell.
-    if base.exists():
-        return not _record(base, family[0])
-    return family[0].path("_0001").exists()
-
-
-def _record(path: Path, job: Job) -> str:
-    sources = discover([path])[0] if job.format.writer.record else []
-    return sources[0].record if sources else ""
+    if not family[0].format.writer.record:  # NPY and PGM, where only the names can tell
+        return base.exists() or family[0].path("_0001").exists()
+    sources, _ = discover([path])
+    return bool(sources) and sources[0].record.endswith(marked("", numbering))
 
 
 def _identity(path: Path) -> Identity:

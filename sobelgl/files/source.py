@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sobelgl.core.channels import Channels
+from sobelgl.core.axes import Channels
 from sobelgl.core.errors import InputError, SobelError, one_line
+from sobelgl.engines.frame import Frame
 from sobelgl.files.geometry import Geometry, Placement
-from sobelgl.files.normalise import Frame as Frame
 from sobelgl.files.normalise import Stored, normalised
 from sobelgl.files.reading import PLAIN, Reading
 
@@ -25,7 +25,6 @@ class NotAnImage(InputError):
     """An undamaged file that holds no image. Folders pass over it."""
 
 
-Reader = Callable[[int], Frame]
 StoredReader = Callable[[int], Stored]
 Opener = Callable[[], AbstractContextManager[StoredReader]]
 
@@ -108,7 +107,7 @@ class Source:
         return bool(words) and not is_slice
 
     @contextmanager
-    def open(self) -> Iterator[Reader]:
+    def open(self) -> Iterator[Callable[[int], Frame]]:
         """Yield a function from an index to a frame, which any thread may call.
 
         It raises FileError if the frame cannot be read, or its file has changed.
@@ -122,7 +121,9 @@ class Source:
                 frame = normalised(read(number), self.reading.nodata)
                 if frame.samples.shape != self.shape[-2:]:
                     raise InputError("a frame differs in size from what the header gave")
-                return frame
+            frame.inverted, frame.bottom_up = self.inverted, self.bottom_up
+            frame.unit = self.value_unit
+            return frame
 
         with wrap_errors(self.path):
             opened = self.opener()

@@ -1,15 +1,21 @@
 """Frames in order, read a few ahead on threads, in bounded memory."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from math import prod
 
+from sobelgl.core.axes import slices_around
 from sobelgl.core.threads import WORKERS, in_order
-from sobelgl.files.source import Frame, Source
-from sobelgl.files.volumes import open_slabs
+from sobelgl.engines.frame import Frame, slab_around
+from sobelgl.files.source import Source
+from sobelgl.files.volumes import depth_letters
 
-# About how many are being read and filtered at one time.
+# About how many pixels are being read and filtered at one time.
 PIXELS_IN_FLIGHT = max(1 << 25, WORKERS << 23)
-PIXELS_PER_THREAD = 1 << 14  # of a frame: on a small one, more threads only queue for the GIL
+PIXELS_PER_THREAD = 1 << 14  # on smaller frames, more threads would only wait for the GIL
+KEPT_PIXELS = 1 << 28  # the most that are kept for a volume's other channels and time points
 
 
 def threads_for(sources: list[Source]) -> int:
@@ -45,3 +51,42 @@ def read_frames(
             closing(in_order(lambda each: read(*each), wanted, threads_for([source]))) as frames,
         ):
             yield from ((source, frame) for frame in frames)
+
+
+@contextmanager
+def open_slabs(source: Source) -> Iterator[Callable[[int, int], Frame]]:
+    """Yield a function that reads a frame, given its index and halo. Any thread may call it.
+
+    The latest slices are kept, so that going through a volume decodes each of them once.
+    """
+    whole, lock = source.parent or source, threading.Lock()
+    letters = whole.axes if "Z" in whole.axes else depth_letters(whole)
+    kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
+
+    def once(number: int) -> Callable[[], Frame]:
+        reading, frame = threading.Lock(), cache(lambda: read(number))
+
+        def result() -> Frame:
+            with reading:
+                return frame()
+
+        return result
+
+    def slab(index: int, halo: int) -> Frame:
+        number = source.numbers[index] if source.numbers else index
+        if not halo:
+            return read(number)
+        near = slices_around(letters, whole.shape[:-2], number, halo)
+        window = 2 * halo + 2 + WORKERS
+        room = max(window, min(window * near.step, KEPT_PIXELS // prod(whole.shape[-2:])))
+        with lock:
+            for each in near:
+                kept[each] = kept.pop(each) if each in kept else once(each)
+            readers = [kept[each] for each in near]
+            while len(kept) > room:
+                del kept[next(iter(kept))]
+        # The furthest first, which no other thread is likely to be reading.
+        return slab_around([each() for each in readers[::-1]][::-1], near.index(number))
+
+    with whole.open() as read:
+        yield slab

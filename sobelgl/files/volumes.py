@@ -1,28 +1,19 @@
-"""Sources as volumes: their voxel, and their slices read with their neighbours."""
+"""Sources as volumes: their depth axis, their voxel, and single frames joined into one."""
 
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from math import prod
 from pathlib import Path
 
 import numpy as np
 
+from sobelgl.core.axes import depth_axis
 from sobelgl.core.errors import InputError
-from sobelgl.core.settings import CUBIC, Spacing
-from sobelgl.core.threads import WORKERS
-from sobelgl.core.volumes import depth_axis, slices_around
 from sobelgl.files.geometry import depth_of
 from sobelgl.files.keeping import stacked
-from sobelgl.files.normalise import Stored, among
-from sobelgl.files.source import FileError, Frame, Source, stateless
-
-KEPT_PIXELS = 1 << 28  # the most that are kept for other channels and time points
-
-SlabReader = Callable[[int, int], Frame]  # from an index and a halo
+from sobelgl.files.normalise import Stored
+from sobelgl.files.source import FileError, Source, stateless
+from sobelgl.filter.passes import CUBIC, Spacing
 
 
 def voxel(source: Source, given: Spacing | None = None) -> Spacing:
@@ -33,7 +24,7 @@ def voxel(source: Source, given: Spacing | None = None) -> Spacing:
     whole = source.parent or source
     if whole.not_slices:
         raise InputError(f"it cannot be a volume: {whole.not_slices}")
-    depth_axis(_letters(whole))
+    depth_axis(depth_letters(whole))
     if given:
         return given
     geometry, sides = whole.geometry, CUBIC
@@ -48,7 +39,7 @@ def voxel(source: Source, given: Spacing | None = None) -> Spacing:
     return sides
 
 
-def _letters(source: Source) -> str:
+def depth_letters(source: Source) -> str:
     """Return a letter for each leading axis, of which only its depth can be taken for depth."""
     depth = depth_of(source.axes, source.shape[:-2])
     return "".join("Z" if axis == depth else "I" for axis in range(len(source.axes)))
@@ -97,44 +88,3 @@ def _volume(slices: list[Source]) -> Source:
     paths = tuple(each.path for each in slices)
     described = stacked(slices, as_slices=True)
     return replace(described, files=paths, frame_files=paths, opener=stateless(read), slices=slices)
-
-
-@contextmanager
-def open_slabs(source: Source) -> Iterator[SlabReader]:
-    """Yield a function that reads a frame with the slices of its halo. Any thread may call it.
-
-    The latest slices are kept, so that going through a volume decodes each of them once.
-    """
-    whole, lock = source.parent or source, threading.Lock()
-    letters = whole.axes if "Z" in whole.axes else _letters(whole)
-    kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
-
-    def once(number: int) -> Callable[[], Frame]:
-        reading, frame = threading.Lock(), cache(lambda: read(number))
-
-        def result() -> Frame:
-            with reading:
-                return frame()
-
-        return result
-
-    def slab(index: int, halo: int) -> Frame:
-        number = source.numbers[index] if source.numbers else index
-        if not halo:
-            return read(number)
-        near, window = (
-            slices_around(letters, whole.shape[:-2], number, halo),
-            2 * halo + 2 + WORKERS,
-        )
-        room = max(window, min(window * near.step, KEPT_PIXELS // prod(whole.shape[-2:])))
-        with lock:
-            for each in near:
-                kept[each] = kept.pop(each) if each in kept else once(each)
-            readers = [kept[each] for each in near]
-            while len(kept) > room:
-                del kept[next(iter(kept))]
-        # The furthest first, which no other thread is likely to be reading.
-        return among([each() for each in readers[::-1]][::-1], near.index(number))
-
-    with whole.open() as read:
-        yield slab

@@ -1,9 +1,5 @@
 """Drawing: rectangles of the window, each filled by a shader from a texture."""
 
-import ctypes
-from collections.abc import Callable
-from ctypes import c_float, c_int
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,32 +7,23 @@ from OpenGL import GL
 from PIL import Image
 
 from sobelgl.core.errors import OpenGLError
+from sobelgl.gl.screen import Box
 
 SHADERS = Path(__file__).with_name("shaders")
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom, in framebuffer pixels
 Macros = tuple[tuple[str, int], ...]
+Uniform = tuple[float, ...]
 
 
 class Painter:
     """Owns the state of its context. Its objects go when the context does."""
 
-    def __init__(self, function_address: Callable[[str], int]) -> None:
-        self._programs: dict[tuple[str, Macros], tuple[int, dict[str, tuple[float, ...]]]] = {}
+    def __init__(self) -> None:
+        self._programs: dict[tuple[str, Macros], tuple[int, dict[str, Uniform]]] = {}
         self._panels: dict[str, tuple[int, Image.Image]] = {}
         self._size = 0, 0
         self._table: np.ndarray | None = None
         self._table_texture = GL.glGenTextures(1)
-        # Each call through PyOpenGL releases the GIL twice, and a busy program then keeps it for
-        # milliseconds. So a frame's calls are direct, and release it only if they may wait.
-        direct = partial(_direct, function_address)
-        self._use = direct("glUseProgram", c_int)
-        self._bind = direct("glBindTexture", c_int, c_int)
-        self._scissor = direct("glScissor", c_int, c_int, c_int, c_int)
-        self._colour = direct("glClearColor", c_float, c_float, c_float, c_float)
-        self._enable, self._disable = direct("glEnable", c_int), direct("glDisable", c_int)
-        self._clear = direct("glClear", c_int, may_wait=True)
-        self._draw = direct("glDrawArrays", c_int, c_int, c_int, may_wait=True)
         # A core context draws nothing without a vertex array, even an empty one.
         GL.glBindVertexArray(GL.glGenVertexArrays(1))
         GL.glBlendFuncSeparate(GL.GL_SRC_ALPHA, GL.GL_ONE_MINUS_SRC_ALPHA, GL.GL_ZERO, GL.GL_ONE)
@@ -50,10 +37,10 @@ class Painter:
 
     def fill(self, colour: tuple[int, int, int], *boxes: Box) -> None:
         """Fill rectangles with one colour."""
-        self._colour(*(part / 255 for part in colour), 1)
+        GL.glClearColor(*(part / 255 for part in colour), 1)
         for box in boxes:
             self._clip(box)
-            self._clear(GL.GL_COLOR_BUFFER_BIT)
+            GL.glClear(GL.GL_COLOR_BUFFER_BIT)
 
     def look_up_in(self, table: np.ndarray) -> None:
         """Make these rows and columns of 8-bit RGB the shaders' `table`."""
@@ -64,26 +51,21 @@ class Painter:
             GL.glActiveTexture(GL.GL_TEXTURE0)
 
     def shade(
-        self,
-        box: Box,
-        texture: int,
-        shader: str,
-        macros: Macros = (),
-        **uniforms: tuple[float, ...],
+        self, box: Box, texture: int, shader: str, macros: Macros = (), **uniforms: Uniform
     ) -> None:
         """Fill a rectangle with a fragment shader, compiling it on first use."""
         if (shader, macros) not in self._programs:
             self._programs[shader, macros] = _link(shader, macros), {}
         program, current = self._programs[shader, macros]
-        self._use(program)
+        GL.glUseProgram(program)
         for name, value in uniforms.items():
             if current.get(name) != value:
                 current[name] = value
                 setter = GL.glUniform1f if len(value) == 1 else GL.glUniform2f
                 setter(GL.glGetUniformLocation(program, name), *value)
         self._clip(box)
-        self._bind(GL.GL_TEXTURE_2D, texture)
-        self._draw(GL.GL_TRIANGLES, 0, 3)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
+        GL.glDrawArrays(GL.GL_TRIANGLES, 0, 3)
 
     def panel(
         self, name: str, picture: Image.Image, left: int, top: int, *, blend: bool = False
@@ -95,39 +77,21 @@ class Painter:
             _fill(texture, picture)
         box = left, top, left + picture.width, top + picture.height
         if blend:
-            self._enable(GL.GL_BLEND)
+            GL.glEnable(GL.GL_BLEND)
         self.shade(box, texture, "panel", corner=(left, top))
         if blend:
-            self._disable(GL.GL_BLEND)
+            GL.glDisable(GL.GL_BLEND)
 
     def _clip(self, box: Box) -> None:
         left, top, right, bottom = box
-        self._scissor(left, self._size[1] - bottom, max(0, right - left), max(0, bottom - top))
-
-
-def _direct(
-    function_address: Callable[[str], int],
-    name: str,
-    *types: type[c_int | c_float],
-    may_wait: bool = False,
-) -> Callable[..., None]:
-    prototype = ctypes.CFUNCTYPE if may_wait else ctypes.PYFUNCTYPE
-    return prototype(None, *types)(function_address(name))
+        GL.glScissor(left, self._size[1] - bottom, max(0, right - left), max(0, bottom - top))
 
 
 def _fill(texture: int, picture: Image.Image) -> None:
     GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
     GL.glTexParameteri(GL.GL_TEXTURE_2D, GL.GL_TEXTURE_MIN_FILTER, GL.GL_NEAREST)
-    GL.glTexImage2D(
-        GL.GL_TEXTURE_2D,
-        0,
-        GL.GL_RGBA8,
-        *picture.size,
-        0,
-        GL.GL_RGBA,
-        GL.GL_UNSIGNED_BYTE,
-        picture.tobytes(),
-    )
+    layout = GL.GL_RGBA, GL.GL_UNSIGNED_BYTE
+    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, GL.GL_RGBA8, *picture.size, 0, *layout, picture.tobytes())
 
 
 def _link(shader: str, macros: Macros) -> int:
@@ -143,9 +107,8 @@ def _link(shader: str, macros: Macros) -> int:
         GL.glShaderSource(stage, source)
         GL.glCompileShader(stage)
         if not GL.glGetShaderiv(stage, GL.GL_COMPILE_STATUS):
-            raise OpenGLError(
-                f"the {shader} shader did not compile: {GL.glGetShaderInfoLog(stage)}"
-            )
+            log = GL.glGetShaderInfoLog(stage)
+            raise OpenGLError(f"the {shader} shader did not compile: {log}")
         GL.glAttachShader(program, stage)
         GL.glDeleteShader(stage)
     GL.glLinkProgram(program)

@@ -1,46 +1,124 @@
-"""What the viewer draws on: a GLFW window, or pages in a browser. It cannot tell which."""
+"""What the viewer draws on, a window or pages in a browser, and the events that come from it.
+
+Positions and sizes are in framebuffer pixels.
+"""
 
 import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Protocol
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
 
-from sobelgl.gl.events import Event
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
-class Screen(Protocol):
+class Key(NamedTuple):
+    """A key was pressed."""
+
+    name: str  # a character, or such as "Left" and "Ctrl+S"
+
+
+class Pointer(NamedTuple):
+    """The pointer moved."""
+
+    position: tuple[float, float] | None  # None once it has left the window
+
+
+class Button(NamedTuple):
+    """A mouse button was pressed or released."""
+
+    down: bool
+    right: bool = False
+
+
+class Wheel(NamedTuple):
+    """The wheel was turned."""
+
+    notches: float
+
+
+class Dropped(NamedTuple):
+    """Files were dropped on it."""
+
+    paths: tuple[Path, ...]  # none if a name was not UTF-8
+
+
+class Resized(NamedTuple):
+    """Its size or its screen changed."""
+
+    size: tuple[int, int]  # (0, 0) while it is minimised
+    scale: float  # of text, on this screen
+
+
+class Exposed(NamedTuple):
+    """Its pixels were lost, and must be drawn again."""
+
+
+class Closed(NamedTuple):
+    """The close button was pressed."""
+
+
+Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Closed
+
+
+def latin(character: str, us_key: int) -> str:
+    """Return a typed character or, if it is not ASCII, the one at that key on a US keyboard.
+
+    This makes the keys work on Russian and Greek layouts. `us_key` is that character's code.
+    """
+    if character.isascii() or not 32 < us_key < 127:
+        return character
+    return chr(us_key).upper() if character.isupper() else chr(us_key).lower()
+
+
+class Screen(ABC):
     """The thread that opened it calls `poll` and `close`, and one other thread calls the rest."""
 
-    awake: threading.Event  # set by each event, and by whoever else has news
-    period: float  # seconds from one refresh to the next
+    period: float = 1 / 60  # seconds from one refresh to the next
+    polled = inf  # when events were last taken in, by `time.monotonic`, if they need polling
 
-    @property
-    def polled(self) -> float:
-        """When events were last taken in, by `time.monotonic`."""
+    def __init__(self, most_events: int | None = None) -> None:
+        self.awake = threading.Event()  # set by each event, and by any thread that has new work
+        self._events: deque[Event] = deque(maxlen=most_events)
 
-    def poll(self, timeout: float = 0) -> None:
-        """Take in events, after sleeping up to `timeout` seconds for one."""
-
-    def close(self) -> None:
-        """Release everything."""
-
-    def current(self, cuda_device: int | None = None) -> AbstractContextManager[None]:
-        """Return a `with` block with its OpenGL context current, on that GPU if it can be."""
-
-    def drawing(self) -> AbstractContextManager[object]:
-        """Return a `with` block for drawing one frame."""
-
-    def function_address(self, name: str) -> int:
-        """Return the address of an OpenGL function."""
+    def post(self, event: Event) -> None:
+        """Queue an event for the thread that draws. Any thread may call this."""
+        self._events.append(event)
+        self.awake.set()
 
     def events(self) -> Iterator[Event]:
         """Yield and remove the queued events."""
+        while self._events:
+            yield self._events.popleft()
 
+    def poll(self, timeout: float = 0) -> None:
+        """Take in events, after sleeping up to `timeout` seconds for one."""
+        time.sleep(timeout)
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release everything."""
+
+    @abstractmethod
+    def current(self, cuda_device: int | None = None) -> AbstractContextManager[None]:
+        """Return a `with` block with its OpenGL context current, on that GPU if it can be."""
+
+    @abstractmethod
+    def drawing(self) -> AbstractContextManager[object]:
+        """Return a `with` block for drawing one frame."""
+
+    @abstractmethod
     def swap(self) -> None:
         """Show what has been drawn."""
 
+    @abstractmethod
     def set_title(self, title: str) -> None:
         """Set the title."""
 
+    @abstractmethod
     def hide(self) -> None:
         """Show the user that the viewer has ended."""

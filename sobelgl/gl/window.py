@@ -8,7 +8,6 @@ import ctypes
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,18 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from sobelgl.core.errors import Cleanup, OpenGLError, one_line
-from sobelgl.gl.events import (
-    Button,
-    Closed,
-    Dropped,
-    Event,
-    Exposed,
-    Key,
-    Pointer,
-    Resized,
-    Wheel,
-    latin,
-)
+from sobelgl.gl import screen
+from sobelgl.gl.screen import Button, Closed, Dropped, Exposed, Key, Pointer, Resized, Wheel, latin
 
 NO_WINDOW = (
     "cannot open a window ({}); --serve shows it in a browser, as does Viewer(serve=True), and "
@@ -70,32 +59,30 @@ _events_or_drawing = threading.Lock()
 _open: list["Window"] = []  # GLFW has one queue of events, so a poll serves them all
 
 
-def _unwrapped(name: str, result: Any, *arguments: Any) -> Any:
+def _unwrapped(name: str, *arguments: Any) -> Any:
     """Bind a GLFW function again, without the check that raises a callback's pending exception.
 
     pyGLFW keeps that exception for whichever thread calls next, which must not be the one that
     draws.
     """
-    return ctypes.CFUNCTYPE(result, *arguments)((name, library))
+    return ctypes.CFUNCTYPE(None, *arguments)((name, library))
 
 
-_make_current = _unwrapped("glfwMakeContextCurrent", None, ctypes.c_void_p)
-_swap_interval = _unwrapped("glfwSwapInterval", None, ctypes.c_int)
-_swap_buffers = _unwrapped("glfwSwapBuffers", None, ctypes.c_void_p)
-_post_empty_event = _unwrapped("glfwPostEmptyEvent", None)
-_proc_address = _unwrapped("glfwGetProcAddress", ctypes.c_void_p, ctypes.c_char_p)
+_make_current = _unwrapped("glfwMakeContextCurrent", ctypes.c_void_p)
+_swap_interval = _unwrapped("glfwSwapInterval", ctypes.c_int)
+_swap_buffers = _unwrapped("glfwSwapBuffers", ctypes.c_void_p)
+_post_empty_event = _unwrapped("glfwPostEmptyEvent")
 
 
-class Window:
+class Window(screen.Screen):
     """A `Screen` on the desktop. Raises OpenGLError if it cannot be opened.
 
     GLFW is never terminated, since the program may have windows of its own.
     """
 
     def __init__(self, size: tuple[int, int], *, vsync: bool, visible: bool = True) -> None:
-        self.awake = threading.Event()  # set by each event, and by whoever else has news
+        super().__init__()
         self.polled = time.monotonic()
-        self._events: deque[Event] = deque()
         self._title = self._wanted_title = "sobelgl"
         self._visible = self._wanted_visible = visible
         self._sleeping = False
@@ -116,7 +103,7 @@ class Window:
         wayland = glfw.get_platform() == glfw.PLATFORM_WAYLAND
         self._vsync = vsync and not (wayland or EVENTS_TOUCH_CONTEXT)
         monitor = glfw.get_primary_monitor()
-        self.period: float = 1 / ((monitor and glfw.get_video_mode(monitor).refresh_rate) or 60)
+        self.period = 1 / ((monitor and glfw.get_video_mode(monitor).refresh_rate) or 60)
         self._measure()
         self._listen()
         _open.append(self)
@@ -142,11 +129,6 @@ class Window:
             finally:
                 self._sleeping = False
 
-    def post(self, event: Event) -> None:
-        """Queue an event for the thread that draws."""
-        self._events.append(event)
-        self.awake.set()
-
     # For the thread that draws.
 
     @contextmanager
@@ -162,15 +144,6 @@ class Window:
     def drawing(self) -> AbstractContextManager[object]:
         """Return a `with` block that keeps drawing and events apart, where they must be."""
         return _events_or_drawing if EVENTS_TOUCH_CONTEXT else nullcontext()
-
-    def function_address(self, name: str) -> int:
-        """Return the address of an OpenGL function."""
-        return _proc_address(name.encode())
-
-    def events(self) -> Iterator[Event]:
-        """Yield and remove the queued events."""
-        while self._events:
-            yield self._events.popleft()
 
     def swap(self) -> None:
         """Show what has been drawn."""

@@ -7,8 +7,8 @@ import numpy as np
 from OpenGL import GL
 
 from sobelgl.core.errors import Cleanup, CudaError
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines import Engine, Loaded, Output
+from sobelgl.engines.frame import Engine, Frame, Output
+from sobelgl.filter.passes import Passes, Region
 from sobelgl.gl.unpack_buffer import TYPES, UnpackBuffer, largest_side
 from sobelgl.interop.pixel_buffer import Mapping, PixelBuffer
 
@@ -28,18 +28,18 @@ class Pipeline:
         """Release the buffers."""
         self._cleanup.close()
 
-    def render(self, layers: Sequence[tuple[Loaded, Settings]], region: Region) -> int:
+    def render(self, layers: Sequence[tuple[Frame, Passes]], region: Region) -> int:
         """Fill a texture with the region once for each layer, one below another, and return it."""
         self._check()
         rows, columns = region.shape
         try:
-            self._last = buffer = self._buffer(layers[0][1].dtype)
+            self._last = buffer = self._buffer(layers[0][1][-1].dtype)
             size = rows * columns * buffer.dtype.itemsize
             if buffer.shape != (len(layers) * rows, columns):
                 buffer.resize((len(layers) * rows, columns))
             with self._map(buffer) as pixels:
-                for index, (frame, settings) in enumerate(layers):
-                    frame.render(settings, region, Output(pixels.pointer + index * size, size))
+                for index, (frame, passes) in enumerate(layers):
+                    frame.render(passes, region, Output(pixels.pointer + index * size, size))
         except CudaError as error:
             self._failure = error
             raise

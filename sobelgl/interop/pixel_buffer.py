@@ -22,10 +22,9 @@ from numpy.typing import DTypeLike
 
 from sobelgl.core.errors import Cleanup, CudaError, LifecycleError
 from sobelgl.engines.cuda import driver
-from sobelgl.engines.cuda.arrays import stream_handle
 from sobelgl.engines.cuda.context import Context, entered, leave, restores_context
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.cuda.memory import DeviceArray, Scratch
+from sobelgl.engines.cuda.memory import LEGACY_STREAM, DeviceArray, Scratch
 from sobelgl.gl.unpack_buffer import UnpackBuffer
 
 WRITE_DISCARD = 2  # CUDA need not preserve the old pixels, so a kernel must write every one
@@ -104,7 +103,7 @@ class PixelBuffer:
         both wait for that stream. Raises SobelError if the buffer is mapped or closed, or CUDA
         fails.
         """
-        handle = stream_handle(stream)
+        handle = _handle(stream)
         with Cleanup() as cleanup:
             cleanup.defer(leave, entered())  # in case Ctrl-C interrupts the context's own exit
             cleanup.enter_context(self._gl.in_use())
@@ -214,6 +213,15 @@ def _unmap_at_exit() -> None:
     for cleanup, thread in reversed(list(_open_mappings.items())):
         if thread is threading.current_thread():
             cleanup.close()
+
+
+def _handle(stream: Any) -> int:
+    """Return the driver's handle for a PyCUDA, CuPy or PyTorch stream, a handle, or None."""
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    for name in ("handle", "ptr", "cuda_stream"):
+        stream = getattr(stream, name, stream)
+    return int(stream or LEGACY_STREAM)
 
 
 def _draws_on(device: int) -> bool:

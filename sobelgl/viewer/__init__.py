@@ -2,6 +2,6 @@
 
 state/    everything about the view, as plain data, and what keys and mouse do to it
 feeds/    where frames come from: files, or a program's arrays
-tasks/    what takes more than one frame's time: playback, auto settings, focus, saving
+tasks/    what takes more than one frame's time: playback, auto values, focus, saving
 drawing/  the picture, through the pixel buffer, and the bars around it
 """

@@ -7,21 +7,23 @@ from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from sobelgl.core.arrays import HostArray, host_array, labelled
+from sobelgl.arrays.copies import DeviceCopy, HostCopy
+from sobelgl.arrays.gpu import GpuArray, is_being_captured, on_gpu
+from sobelgl.arrays.host import HostArray, host_array
+from sobelgl.arrays.xarray import labelled
+from sobelgl.core.axes import depth_axis
 from sobelgl.core.errors import Cleanup, InputError, LifecycleError
-from sobelgl.core.options import Automatic, Options, checked_choice
-from sobelgl.core.settings import BACKENDS, Spacing
-from sobelgl.core.volumes import depth_axis
+from sobelgl.core.samples import is_colour
 from sobelgl.engines import open_engine
-from sobelgl.engines.cuda.arrays import GpuArray, is_being_captured, on_gpu
 from sobelgl.engines.cuda.context import restores_context
 from sobelgl.engines.cuda.engine import CudaEngine
-from sobelgl.viewer.feeds.arrays import ArrayFeed
-from sobelgl.viewer.feeds.copies import GpuCopy, HostCopy
+from sobelgl.filter.passes import Spacing
+from sobelgl.options import BACKENDS, Automatic, Options, checked_choice
+from sobelgl.viewer.feeds.arrays import ArrayFeed, Copy
 from sobelgl.viewer.screens import open_cell, open_screen
 from sobelgl.viewer.state import starting
+from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.saving import Saver
-from sobelgl.viewer.workers import Workers
 
 if TYPE_CHECKING:
     from sobelgl.viewer.loop import Loop
@@ -139,24 +141,20 @@ class Viewer:
         if self.closed:
             return False
         letters, nodata = None, self._state.given.nodata
-        if names := labelled(array):
+        if names := labelled(array, nodata):
             array = (names.array if self._channel_axis is None else cast(Any, array)).data
-            letters = names.letters
-            nodata = names.nodata if nodata is None else nodata
+            letters, nodata = names.letters, names.nodata
         source = on_gpu(array) or host_array(array)
         shape = source.layout.shape if isinstance(source, GpuArray) else source.samples.shape
         if len(shape) < 2 or 0 in shape:
             raise InputError(f"an array of shape {shape} has no image to show")
+        colour = letters is None and is_colour(shape)
         if (axis := self._channel_axis) is not None:
-            if (
-                len(shape) < 3
-                or axis not in range(-len(shape), len(shape))
-                or shape[axis] not in (1, 3, 4)
-            ):
-                raise InputError(
-                    f"axis {axis!r} of an array of shape {shape} is not grey, RGB or RGBA"
-                )
-            source, letters = source.with_last(axis % len(shape)), None
+            exists = len(shape) > 2 and axis in range(-len(shape), len(shape))
+            if not (exists and shape[axis] in (1, 3, 4)):
+                cause = f"axis {axis!r} of an array of shape {shape} is not grey, RGB or RGBA"
+                raise InputError(cause)
+            source, letters, colour = source.with_last(axis % len(shape)), None, True
         if self._state.given.volume:
             depth_axis("Q" * (len(shape) - 2) if letters is None else letters)
         if isinstance(source, GpuArray) and is_being_captured(source):
@@ -166,10 +164,9 @@ class Viewer:
                 self._window.poll()
             if self._loop and not self._loop.running:
                 self.close()
-            elif isinstance(source, GpuArray):
-                self._show_from_gpu(source, letters, nodata)
             else:
-                self._show_from_host(source, letters, nodata)
+                copy = self._copy(source, nodata, colour)
+                self._feed.put(copy, letters or "")
         except BaseException as error:
             self.__exit__(type(error), error, error.__traceback__)
             raise
@@ -191,20 +188,16 @@ class Viewer:
                 self._feed.streaming = False
                 loop.wait()
 
-    def _show_from_gpu(self, array: GpuArray, letters: str | None, nodata: float | None) -> None:
+    def _copy(self, array: GpuArray | HostArray, nodata: float | None, colour: bool) -> Copy:
+        if isinstance(array, HostArray):
+            if not self._loop:
+                self._start(None)
+            return self._feed.spare(HostCopy, HostCopy).fill(array, nodata, colour)
         if not self._gpu or self._gpu.device != array.device:
             self._start(array.device)
         assert self._gpu
-        copy = self._feed.spare(GpuCopy, partial(GpuCopy, self._gpu))
-        copy.fill(array, letters, nodata)
-        self._feed.put(copy)
-
-    def _show_from_host(self, array: HostArray, letters: str | None, nodata: float | None) -> None:
-        if not self._loop:
-            self._start(None)
-        copy = self._feed.spare(HostCopy, HostCopy)
-        copy.fill(array, letters, nodata)
-        self._feed.put(copy)
+        spare = self._feed.spare(DeviceCopy, partial(DeviceCopy, self._gpu))
+        return spare.fill(array, nodata, colour)
 
     def _start(self, device: int | None) -> "Loop":
         """Start the loop. The first array chooses the engine, as does one on another device."""
@@ -218,7 +211,7 @@ class Viewer:
         workers = Workers(self._window.awake.set)
         self._feed = ArrayFeed(engine, workers, self._title)
         self._on_engine.defer(self._feed.release)
-        saver = Saver(engine, workers, "float32", lambda _: None)
+        saver = Saver(engine, workers, lambda _: None)
         self._loop = Loop(self._window, engine, workers, self._feed, saver, state)
         self._on_engine.defer(self._loop.close)
         return self._loop

@@ -5,20 +5,19 @@ import time
 from contextlib import closing
 
 from sobelgl.core.errors import Cleanup, InputError
-from sobelgl.core.options import require_sigmas
 from sobelgl.core.samples import require_smoothable
-from sobelgl.engines import Engine
-from sobelgl.gl.events import Exposed
-from sobelgl.gl.screen import Screen
-from sobelgl.viewer.drawing.display import Display
+from sobelgl.engines.frame import Engine
+from sobelgl.gl.screen import Exposed, Screen
+from sobelgl.options import require_sigmas
+from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Feed, Scene, Stack
-from sobelgl.viewer.state import Command, State, all_tuned, keys, with_volume
+from sobelgl.viewer.state import Command, State, all_tuned, keys, with_filter, with_volume
 from sobelgl.viewer.state.input import handle
+from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.auto import Tuner
 from sobelgl.viewer.tasks.focus import Focus
 from sobelgl.viewer.tasks.playback import Playback
 from sobelgl.viewer.tasks.saving import Saver
-from sobelgl.viewer.workers import Workers
 
 TICK = 0.1  # the longest that either thread sleeps, in seconds
 
@@ -88,7 +87,8 @@ class Loop:
                 for part in (self._feed, self._tuner, self._focus):
                     cleanup.defer(part.close)
                 cleanup.enter_context(self._window.current(self._engine.device))
-                self._iterate(cleanup.enter_context(closing(Display(self._window, self._engine))))
+                renderer = cleanup.enter_context(closing(Renderer(self._window, self._engine)))
+                self._iterate(renderer)
         except BaseException as error:
             self._error = error
         finally:
@@ -97,14 +97,14 @@ class Loop:
                 self._window.hide()  # now, since the program may be slow to close it
             self._ended.set()
 
-    def _iterate(self, display: Display) -> None:
+    def _iterate(self, renderer: Renderer) -> None:
         window, scene, refresh = self._window, Scene(), 0.0
         while self.running:
             window.awake.clear()
             for event in window.events():
                 self.state = handle(self.state, event)
                 if isinstance(event, Exposed):
-                    display.invalidate()
+                    renderer.invalidate()
             quitting = Command.QUIT in self.state.requests
             scene = self._update(scene)
             if self.state.held_keys:
@@ -114,12 +114,12 @@ class Loop:
             if quitting:
                 return
             if self._frames and scene.picture and scene.arrived:
-                self._time_frames(display, scene, self._frames)
+                self._time_frames(renderer, scene, self._frames)
                 return
             if hidden := 0 in self.state.window:
-                display.invalidate()
-            # With nothing to draw, a program's arrays would still drive the loop flat out.
-            if hidden or display.refresh(self.state, scene) or not scene.picture:
+                renderer.invalidate()
+            # Pause even with nothing to draw, or a program's arrays would keep the loop busy.
+            if hidden or renderer.refresh(self.state, scene) or not scene.picture:
                 refresh = max(refresh + window.period, time.monotonic())
                 time.sleep(max(0.0, refresh - time.monotonic()))
             playing = self.state.playing and scene.arrived
@@ -136,7 +136,7 @@ class Loop:
             state = self._saver.update(state, stack)
         self.state = state._replace(requests=())
         scene = self._feed.scene(state)._replace(focus=self._focus.curve)
-        if scene.picture and state.tuning.smooth:
+        if scene.picture and state.filter.smooth:
             try:
                 require_smoothable(scene.picture.span)
             except InputError as error:
@@ -144,26 +144,26 @@ class Loop:
                 self.state = self.state._replace(message=str(error))
         return scene if state.tuning.ready else scene._replace(picture=None, arrived=False)
 
-    def _time_frames(self, display: Display, scene: Scene, frames: int) -> None:
-        display.draw(self.state, scene)  # the first waits for compilers
+    def _time_frames(self, renderer: Renderer, scene: Scene, frames: int) -> None:
+        renderer.draw(self.state, scene)  # the first waits for compilers
         started = time.perf_counter()
         for _ in range(frames):
             for event in self._window.events():
                 self.state = handle(self.state, event)
             if not self.running or Command.QUIT in self.state.requests:
                 return
-            display.draw(self.state, scene, afresh=True)
-        display.finish()
+            renderer.draw(self.state, scene, afresh=True)
+        renderer.finish()
         self.seconds = time.perf_counter() - started
 
 
 def _as_volume(state: State, stack: Stack) -> State:
     """Take the stack's spacing, or go back to two dimensions and say why."""
-    if not state.volume:
+    if not state.filter.spacing:
         return state
     try:
-        state = state._replace(spacing=stack.voxel(state.given.spacing))
-        require_sigmas(state.settings)
+        state = with_filter(state, spacing=stack.voxel(state.given.spacing))
+        require_sigmas(state.recipe.filter)
     except InputError as error:
         return with_volume(state, False)._replace(message=f"Cannot filter as a volume: {error}.")
     return state

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import imagecodecs
 import numpy as np
 
-REST = 0.15  # seconds without a new picture, after which the exact one is sent
+STILL_SECONDS = 0.15  # seconds without a new picture, after which the exact one is sent
 MOST_IN_FLIGHT = 2  # pictures that a page has not yet drawn; any others are dropped
 
 
@@ -17,19 +17,18 @@ class Shot:
     """A drawn frame, which is encoded only if a page is ready for it."""
 
     def __init__(self, pixels: np.ndarray) -> None:
-        self.pixels, self.rests_at = pixels, time.monotonic() + REST
+        self.pixels, self.still_at = pixels, time.monotonic() + STILL_SECONDS
 
     @cached_property
     def quick(self) -> bytes:
-        """It as a JPEG."""
+        """The frame as a JPEG."""
         return bytes(imagecodecs.jpeg8_encode(self._upright, 85))
 
     @cached_property
     def exact(self) -> bytes:
-        """It as a PNG."""
-        return bytes(
-            imagecodecs.png_encode(self._upright, level=1, filter=imagecodecs.PNG.FILTER.SUB)
-        )
+        """The frame as a PNG."""
+        sub = imagecodecs.PNG.FILTER.SUB
+        return bytes(imagecodecs.png_encode(self._upright, level=1, filter=sub))
 
     @property
     def _upright(self) -> np.ndarray:
@@ -43,7 +42,7 @@ class Status(NamedTuple):
     ended: bool = False
 
 
-class Page:
+class Client:
     """One page's state. Change it through `Broadcast`."""
 
     def __init__(self) -> None:
@@ -51,7 +50,7 @@ class Page:
 
 
 class Broadcast:
-    """Any thread may call it, and none waits for a page but that page's own."""
+    """The newest picture and status. Any thread may call it, but only `serve` waits."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -64,13 +63,13 @@ class Broadcast:
             self.shot, self.status = shot, status or self.status
             self._changed.notify_all()
 
-    def acknowledge(self, page: Page, *, gone: bool = False) -> None:
+    def acknowledge(self, page: Client, *, gone: bool = False) -> None:
         """Note that a page has drawn a picture, or has gone."""
         with self._changed:
             page.in_flight, page.gone = max(0, page.in_flight - 1), gone
             self._changed.notify_all()
 
-    def serve(self, page: Page, send: Callable[[bytes | Status], object]) -> None:
+    def serve(self, page: Client, send: Callable[[bytes | Status], object]) -> None:
         """Send a page each change, until it has gone or the viewer has ended."""
         told: Status | None = None
         shown: Shot | None = None
@@ -80,7 +79,7 @@ class Broadcast:
                 shot, status = self.shot, self.status
                 outdated = shot is not shown or not is_exact
                 ready = shot and outdated and page.in_flight < MOST_IN_FLIGHT
-                rest = shot.rests_at - time.monotonic() if shot and not status.ended else 0
+                rest = shot.still_at - time.monotonic() if shot and not status.ended else 0
                 if ready and (shot is not shown or rest <= 0):
                     page.in_flight += 1
                 else:

@@ -1,16 +1,15 @@
-"""A `Screen` with no display: a framebuffer, read back after each frame for the pages."""
+"""A `Screen` for pages in a browser: a framebuffer that is read back, and the pages' events."""
 
-import threading
-import time
-from collections import deque
+import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
 
 import numpy as np
 
-from sobelgl.core.errors import Cleanup, OpenGLError, one_line
-from sobelgl.gl.events import Event, Resized
+from sobelgl.core.errors import Cleanup, InputError, OpenGLError, one_line
 from sobelgl.gl.offscreen import HAS_EGL, offscreen_context
+from sobelgl.gl.screen import Button, Event, Key, Pointer, Resized, Screen, Wheel, latin
 from sobelgl.web.pages import Broadcast, Shot
 
 try:
@@ -19,17 +18,41 @@ except Exception as error:  # it raises many kinds when a system library is miss
     raise OpenGLError(f"OpenGL cannot be loaded ({one_line(error)}); see --doctor") from error
 
 MOST_EVENTS = 1024  # waiting for the loop; older ones are dropped
+MAX_BYTES = 256  # in a message
+MAX_SIDE = 8192  # pixels
+MAX_NOTCHES = 50
+KEY_NAME = re.compile(r"(Ctrl\+|Shift\+)?([A-Za-z]{2,8}|.)")
 
 
-class WebScreen:
+def event_of(message: Any) -> Event:
+    """Return the event for a decoded message, or raise InputError if it is not one."""
+    with suppress(TypeError):  # which comparing anything but a number raises
+        match message:
+            case ["key", str(name), int(code)] if found := KEY_NAME.fullmatch(name):
+                key = latin(found[2], code)
+                return Key((found[1] or "") + (key.upper() if found[1] == "Ctrl+" else key))
+            case ["pointer", x, y] if abs(x) <= 4 * MAX_SIDE and abs(y) <= 4 * MAX_SIDE:
+                return Pointer((x, y))
+            case ["leave"]:
+                return Pointer(None)
+            case ["button", bool(down), bool(right)]:
+                return Button(down, right)
+            case ["wheel", notches] if abs(notches) <= MAX_NOTCHES:
+                return Wheel(notches)
+            case ["size", int(width), int(height), scale] if (
+                0 < min(width, height) <= max(width, height) <= MAX_SIDE and 0.25 <= scale <= 8
+            ):
+                return Resized((int(width), int(height)), scale)
+    raise InputError("a page may send only keys, the mouse and its size")
+
+
+class WebScreen(Screen):
     """The part of a browser's screen that does not depend on how its pages are reached."""
 
-    period = 1 / 60
-
     def __init__(self) -> None:
-        self.awake, self.broadcast, self.cleanup = threading.Event(), Broadcast(), Cleanup()
-        self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
-        self._size = self._stored = 0, 0  # that the loop has been told, and of the framebuffer
+        super().__init__(MOST_EVENTS)
+        self.broadcast, self.cleanup = Broadcast(), Cleanup()
+        self._size = self._stored = 0, 0  # the size last given to the loop, and the framebuffer's
         self._hidden = None
         if not HAS_EGL:
             from sobelgl.gl.window import Window
@@ -37,24 +60,10 @@ class WebScreen:
             self._hidden = Window((64, 64), vsync=False, visible=False)
             self.cleanup.defer(self._hidden.close)
 
-    @property
-    def polled(self) -> float:
-        """Now, since events arrive on other threads."""
-        return time.monotonic()
-
-    def poll(self, timeout: float = 0) -> None:
-        """Sleep, since events arrive on other threads."""
-        time.sleep(timeout)
-
     def close(self) -> None:
         """Tell the pages that the viewer has ended, and release everything."""
         self.hide()
         self.cleanup.close()
-
-    def post(self, event: Event) -> None:
-        """Queue an event for the thread that draws."""
-        self._events.append(event)
-        self.awake.set()
 
     # For the thread that draws.
 
@@ -78,18 +87,10 @@ class WebScreen:
             GL.glRenderbufferStorage(GL.GL_RENDERBUFFER, GL.GL_RGBA8, *self._size)
         return nullcontext()
 
-    def function_address(self, name: str) -> int:
-        """Return the address of an OpenGL function."""
-        if self._hidden:
-            return self._hidden.function_address(name)
-        from OpenGL import EGL
-
-        return EGL.eglGetProcAddress(name.encode())
-
     def events(self) -> Iterator[Event]:
         """Yield and remove the queued events."""
-        while self._events:
-            if isinstance(event := self._events.popleft(), Resized):
+        for event in super().events():
+            if isinstance(event, Resized):
                 self._size = event.size
                 if 0 in event.size:  # the last page has gone, and its picture will be outdated
                     self.broadcast.publish(None)

@@ -11,11 +11,10 @@ from http import HTTPStatus
 from pathlib import Path
 
 from sobelgl.core.errors import InputError, one_line
-from sobelgl.gl.events import Resized
+from sobelgl.gl.screen import Resized
 from sobelgl.web import NEEDS_EXTRA
-from sobelgl.web.messages import MAX_BYTES, event_of
-from sobelgl.web.pages import Page, Status
-from sobelgl.web.screen import WebScreen
+from sobelgl.web.pages import Client, Status
+from sobelgl.web.screen import MAX_BYTES, WebScreen, event_of
 
 try:
     from websockets import CloseCode, ConnectionClosed, Request, Response
@@ -24,7 +23,7 @@ except ImportError:
     raise InputError(NEEDS_EXTRA.format("websockets")) from None
 
 HOST = "127.0.0.1"
-FAREWELL = 1.0  # the most seconds to wait for pages to be told of the end
+CLOSE_SECONDS = 1.0  # the longest wait for pages to be told of the end
 PAGE = """<!doctype html><meta charset="utf-8"><title>sobelgl</title><link rel="icon" href="data:,">
 <meta name="viewport" content="width=device-width">
 <body><script type="module" nonce="{nonce}">{script}\nconnect();</script>"""
@@ -42,23 +41,22 @@ class Server(WebScreen):
         self._senders: set[threading.Thread] = set()
         try:
             server = serve(
-                self._converse,
+                self._receive,
                 HOST,
                 port,
                 process_request=self._respond,
                 max_size=MAX_BYTES,
                 compression=None,
                 ping_interval=None,
-                close_timeout=FAREWELL,
+                close_timeout=CLOSE_SECONDS,
                 server_header=None,
                 logger=_quiet,
             )
         except OSError as error:
             self.cleanup.close()
             cause = one_line(error).partition(" (")[0]
-            raise InputError(
-                f"cannot serve on port {port}: {cause}; 0 takes any free one"
-            ) from error
+            message = f"cannot serve on port {port}: {cause}; 0 takes any free one"
+            raise InputError(message) from error
         self._port = server.socket.getsockname()[1]
         self.url = f"http://{HOST}:{self._port}{self._path}"
         threading.Thread(target=server.serve_forever, name="sobelgl-server", daemon=True).start()
@@ -72,7 +70,7 @@ class Server(WebScreen):
         return f"Open {self.url}\nFrom another machine, first run: {forward}"
 
     def _wait_for_senders(self) -> None:
-        deadline = time.monotonic() + FAREWELL
+        deadline = time.monotonic() + CLOSE_SECONDS
         for sender in tuple(self._senders):
             sender.join(max(0, deadline - time.monotonic()))
 
@@ -82,15 +80,12 @@ class Server(WebScreen):
         own = [f"http://{host}" for host in headers.get_all("Host")]  # SSH may change the port
         has_token = secrets.compare_digest(ascii(request.path), ascii(self._path))
         if not has_token or headers.get_all("Origin") not in ([], own):
-            return connection.respond(
-                HTTPStatus.FORBIDDEN, "Open the address that sobelgl printed."
-            )
+            advice = "Open the address that sobelgl printed."
+            return connection.respond(HTTPStatus.FORBIDDEN, advice)
         if "Upgrade" in headers:
             return None
-        nonce, script = (
-            secrets.token_hex(16),
-            Path(__file__).with_name("page.js").read_text("utf-8"),
-        )
+        nonce = secrets.token_hex(16)
+        script = Path(__file__).with_name("page.js").read_text("utf-8")
         response = connection.respond(HTTPStatus.OK, PAGE.format(nonce=nonce, script=script))
         del response.headers["Content-Type"]
         policy = (
@@ -106,9 +101,9 @@ class Server(WebScreen):
         )
         return response
 
-    def _converse(self, connection: ServerConnection) -> None:
+    def _receive(self, connection: ServerConnection) -> None:
         """Pass on one page's events, while another thread sends it pictures."""
-        page = Page()
+        page = Client()
         sender = threading.Thread(target=self._send, args=(connection, page), daemon=True)
         with self._lock:
             sender.start()
@@ -128,9 +123,9 @@ class Server(WebScreen):
                 if not self._senders:
                     self.post(Resized((0, 0), 1.0))  # as a minimised window is, which draws nothing
 
-    def _send(self, connection: ServerConnection, page: Page) -> None:
-        def send(news: bytes | Status) -> None:
-            connection.send(json.dumps(news._asdict()) if isinstance(news, Status) else news)
+    def _send(self, connection: ServerConnection, page: Client) -> None:
+        def send(update: bytes | Status) -> None:
+            connection.send(json.dumps(update._asdict()) if isinstance(update, Status) else update)
 
         with suppress(ConnectionClosed):
             self.broadcast.serve(page, send)

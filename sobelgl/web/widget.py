@@ -10,10 +10,9 @@ import traitlets
 from IPython.display import display
 
 from sobelgl.core.errors import InputError
-from sobelgl.gl.events import Resized
-from sobelgl.web.messages import event_of
-from sobelgl.web.pages import Page, Status
-from sobelgl.web.screen import WebScreen
+from sobelgl.gl.screen import Resized
+from sobelgl.web.pages import Client, Status
+from sobelgl.web.screen import WebScreen, event_of
 
 FIRST_SIZE = 960, 540  # a kernel hears nothing from the page until the cell has ended
 # For the same reason the page cannot say when it is ready, so pictures are sent at a modest rate.
@@ -31,13 +30,12 @@ class Cell(WebScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self._widget, self._page = _Widget(), Page()
+        self._widget, self._page = _Widget(), Client()
         self._widget.on_msg(self._receive)
         display(self._widget)
         self.post(Resized(FIRST_SIZE, 1.0))
-        sender = threading.Thread(
-            target=self.broadcast.serve, args=(self._page, self._send), daemon=True
-        )
+        serve = self.broadcast.serve
+        sender = threading.Thread(target=serve, args=(self._page, self._send), daemon=True)
         sender.start()
         self.cleanup.defer(sender.join)
 
@@ -45,10 +43,10 @@ class Cell(WebScreen):
         with suppress(InputError):
             self.post(event_of(message))
 
-    def _send(self, news: bytes | Status) -> None:
-        if isinstance(news, Status):
-            self._widget.status = news._asdict()
+    def _send(self, update: bytes | Status) -> None:
+        if isinstance(update, Status):
+            self._widget.status = update._asdict()
             return
-        self._widget.picture = news
-        time.sleep(max(LEAST_PERIOD, len(news) / BYTES_PER_SECOND))
+        self._widget.picture = update
+        time.sleep(max(LEAST_PERIOD, len(update) / BYTES_PER_SECOND))
         self.broadcast.acknowledge(self._page)

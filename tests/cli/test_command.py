@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from frames import edges, noise
 
+import sobelgl
 from sobelgl.cli import parser, terminal
 from sobelgl.cli.parser import parse
 from sobelgl.core.errors import InputError
@@ -98,10 +99,19 @@ def test_headless_starts_from_the_files_own_values(command, backend, monkeypatch
     frame[5:15, 5:15] = 2**30 + noise((10, 10), "int32") % 60
     np.save("fill.npy", frame)
     assert command("fill.npy", "--headless", "--strength", 1, "--backend", backend)[0] == 0
-    from sobelgl.engines.cpu.engine import CpuEngine, HostFrames
+    from sobelgl.engines.cpu.engine import CpuEngine
+    from sobelgl.engines.frame import Frame
 
-    monkeypatch.setattr(CpuEngine, "load", lambda _, samples: HostFrames(samples.astype("f4")))
+    monkeypatch.setattr(CpuEngine, "load", lambda _, frame: Frame(frame.samples.astype("f4")))
     assert command("fill.npy", "--headless", "--strength", 1, "--backend", "cpu")[0] == 1
+
+
+def test_the_processes_that_tests_start_import_the_code_beside_them(tmp_path):
+    program = "import sobelgl; print(sobelgl.__file__, end='')"
+    found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert (
+        Path(found) == Path(sobelgl.__file__) == Path(__file__).parents[2] / "sobelgl/__init__.py"
+    )
 
 
 @posix

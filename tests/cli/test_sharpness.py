@@ -11,8 +11,8 @@ from frames import edges, noise
 from scenes import discs
 from scipy import ndimage
 
-from sobelgl.engines import on_host
-from sobelgl.jobs.sharpness import focus
+from sobelgl.engines.frame import Frame
+from sobelgl.sharpness import focus
 
 STACK = np.stack([ndimage.gaussian_filter(900.0 * discs(90), s) for s in (3, 1, 2)]).astype("f4")
 
@@ -33,7 +33,7 @@ def test_the_scores(command, backend):
     assert [(row["file"], row["frame"]) for row in rows] == [("a, b.npy", n) for n in "123"]
     np.testing.assert_allclose([float(row["sharpness"]) for row in rows], wanted, rtol=1e-6)
     scores = [float(row["focus"]) for row in rows]
-    assert scores == pytest.approx([focus(on_host(frame)) for frame in holed], rel=1e-5)
+    assert scores == pytest.approx([focus(Frame(frame)) for frame in holed], rel=1e-5)
     assert scores[1] > scores[2] > scores[0]
 
 

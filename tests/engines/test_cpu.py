@@ -8,17 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from frames import assert_same_bits, edges, noise, regions, volume_edges
+from frames import (
+    Case,
+    assert_same_bits,
+    defined,
+    edges,
+    noise,
+    regions,
+    volume_edges,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from llvmlite import binding
 
 from sobelgl import sobel
-from sobelgl.core import reference
-from sobelgl.core.settings import RESULT_TYPES, Region, Settings
-from sobelgl.engines import Output, on_host
-from sobelgl.engines.cpu import code, engine, loops, passes, plan, rounding, thread_pool
-from sobelgl.engines.cpu.arguments import Variant
+from sobelgl.engines.cpu import code, engine, loops, pixels, plan, thread_pool
+from sobelgl.engines.cpu.arguments import LoopVariant
+from sobelgl.engines.frame import Frame, Output
+from sobelgl.filter.passes import RESULT_TYPES, Region
 
 HOST = code.this_processor()
 X86 = {
@@ -26,7 +33,6 @@ X86 = {
     "sandybridge": "avx",
     "haswell": "avx2 fma f16c",
     "skylake-avx512": "avx512f avx512dq avx512bw avx512vl fma f16c",
-    "znver4": "avx512f avx512dq avx512bw avx512vl avx512vnni avx512vbmi2 avx512bf16 sse4a fma f16c",
 }
 
 
@@ -53,8 +59,8 @@ def planning(monkeypatch):
 
 def assert_matches(frames, chosen, region=None):
     region = region or Region.whole(frames.shape)
-    wanted = [reference.render(f, chosen, region) for f in frames.reshape(-1, *frames.shape[-2:])]
-    got = on_host(frames).fetch(chosen, region)
+    wanted = [defined(f, chosen, region) for f in frames.reshape(-1, *frames.shape[-2:])]
+    got = Frame(frames).fetch(chosen.passes, region)
     assert_same_bits(got, np.reshape(wanted, got.shape))
 
 
@@ -75,13 +81,13 @@ def run(program):
 def test_stores_past_the_cache_at_every_alignment(planning, monkeypatch, result, width):
     planning(STREAMED_WIDTH=0)
     monkeypatch.setattr(code.Processor, "streaming_bytes", 0)
-    frame, chosen = noise((5, width)), Settings(0.1, dtype=result)
+    frame, chosen = noise((5, width)), Case(0.1, dtype=result)
     for start in range(32):
         canvas, wanted = np.full((2, frame.size + 64), 7, result)
         place = slice(start, start + frame.size)
         room = Output(canvas[place].ctypes.data, canvas[place].nbytes)
-        on_host(frame).render(chosen, Region.whole(frame.shape), room)
-        wanted[place] = reference.render(frame, chosen).ravel()
+        Frame(frame).render(chosen.passes, Region.whole(frame.shape), room)
+        wanted[place] = defined(frame, chosen).ravel()
         assert_same_bits(canvas, wanted)
 
 
@@ -100,13 +106,13 @@ def test_small_tasks_fit_together_and_stay_in_their_scratch(planning, monkeypatc
     def check(data):
         shape = 3, data.draw(st.integers(1, 50)), data.draw(st.integers(1, 400))
         frames = noise(shape) if source == "uint16" else with_holes(shape, source)
-        chosen = Settings(measure="x", smooth=data.draw(st.sampled_from([0, 0.3, 1.2, 2, 16])))
+        chosen = Case(measure="x", smooth=data.draw(st.sampled_from([0, 0.3, 1.2, 2, 16])))
         assert_matches(frames, chosen, data.draw(regions(shape[1:], pooled)))
         if not pooled:
             assert_matches(frames, chosen._replace(measure="canny", dtype="uint8", threshold=500))
 
     planning(PIXELS_PER_THREAD=1, RING_BYTES=8000)
-    monkeypatch.setattr(passes, "run_on_threads", fenced)
+    monkeypatch.setattr(engine, "run_on_threads", fenced)
     check()
 
 
@@ -124,13 +130,13 @@ def test_smoothing_takes_under_two_megabytes_a_thread(planning, shape, sigma):
 
 
 def test_stepping_numbers_compiles_nothing():
-    steps = [Settings(n, smooth=n, threshold=n) for n in (0.5, 2, 16)]
+    steps = [Case(n, smooth=n, threshold=n).passes[0] for n in (0.5, 2, 16)]
     assert len({plan.plan((9, 9), "uint16", s, Region(0, 0, 9, 9), True).loop for s in steps}) == 1
 
 
 def test_sleeping_threads_are_woken_only_for_a_large_job(planning):
     def threads(shape, awake):
-        return plan.plan(shape, "uint16", Settings(), Region.whole(shape), awake).threads
+        return plan.plan(shape, "uint16", *Case().passes, Region.whole(shape), awake).threads
 
     planning(CORES=16)
     assert threads((480, 640), awake=False) == 1 < threads((480, 640), awake=True)
@@ -138,10 +144,10 @@ def test_sleeping_threads_are_woken_only_for_a_large_job(planning):
 
 
 def test_a_short_output_is_refused():
-    frames, region = on_host(noise((2, 3, 3))), Region(0, 0, 3, 3)
+    frames, region = Frame(noise((2, 3, 3))), Region(0, 0, 3, 3)
     room = np.empty(17, "float32")
     with pytest.raises(ValueError, match="cannot hold"):
-        frames.render(Settings(), region, Output(room.ctypes.data, room.nbytes))
+        frames.render(Case().passes, region, Output(room.ctypes.data, room.nbytes))
 
 
 @pytest.mark.parametrize("sigma", [0, 1])
@@ -153,7 +159,7 @@ def test_narrow_samples_are_widened_as_they_are_read(dtype, sigma):
     wide = frame.astype("float32")
     assert_same_bits(sobel(frame, smooth=sigma), edges(wide, smooth=sigma))
     assert_same_bits(sobel(frame.T, smooth=sigma), edges(wide.T, smooth=sigma))
-    assert on_host(frame).read(Region(0, 0, 2, 2)).dtype == on_host(frame).dtype != dtype
+    assert Frame(frame).read(Region(0, 0, 2, 2)).dtype == Frame(frame).dtype != dtype
 
 
 @pytest.mark.parametrize("name", X86)
@@ -163,13 +169,13 @@ def test_other_processors_give_the_same_bits(planning, monkeypatch, name):
     monkeypatch.setattr(engine, "this_processor", lambda: other)
     shape = 37, 211
     for dtype in ("int16", "uint16"):
-        assert_matches(noise(shape, dtype), Settings(0.1, dtype="uint16"))
-    assert_matches(noise(shape, "int16"), Settings(0.1, "l2", dtype="uint16"))
-    assert_matches(noise(shape, "float32", 1), Settings(1, "l2"))
-    assert_matches(noise(shape, "uint64"), Settings(1, "y"), Region.whole(shape, 3))
-    assert_matches(with_holes(shape), Settings(smooth=1.5))
-    assert_matches(with_holes(shape, "float64"), Settings(smooth=0.5))
-    assert_matches(with_holes(shape), Settings(1, "canny", dtype="uint8", smooth=1, threshold=9e3))
+        assert_matches(noise(shape, dtype), Case(0.1, dtype="uint16"))
+    assert_matches(noise(shape, "int16"), Case(0.1, "l2", dtype="uint16"))
+    assert_matches(noise(shape, "float32", 1), Case(1, "l2"))
+    assert_matches(noise(shape, "uint64"), Case(1, "y"), Region.whole(shape, 3))
+    assert_matches(with_holes(shape), Case(smooth=1.5))
+    assert_matches(with_holes(shape, "float64"), Case(smooth=0.5))
+    assert_matches(with_holes(shape), Case(1, "canny", dtype="uint8", smooth=1, threshold=9e3))
     for volume in (noise((4, *shape)), with_holes((4, *shape))):
         assert_same_bits(sobel(volume, volume=True), volume_edges(volume))
         assert_same_bits(sobel(volume, volume=True, smooth=1), volume_edges(volume, smooth=1))
@@ -192,8 +198,8 @@ def test_loops_call_no_library(monkeypatch, triple):
     for source in "float32", "uint64":
         with pytest.raises(Listed, match="sqrtpd") as assembly:
             loops.compiled(
-                loops.Loop,
-                Variant(source, "uint16", "l2", True, True, False, False, True, False),
+                loops.PixelLoop,
+                LoopVariant(source, "uint16", "edges", "l2", True, True, False, False, True, False),
                 oldest,
             )
         assert "call" not in str(assembly.value)
@@ -216,7 +222,7 @@ def test_without_fma_a_sum_is_still_rounded_once():
     a, b, c = np.float32([[1 + 2**-23] * 4, [2**-24 - 2**-47] * 4, [1 + 2**-23] * 4])
     signs = np.float32([[1, -1, 1, -1], [1, 1, -1, -1]])
     a, b, c = (np.tile(each, 4) for each in (a * signs[0], b, c * signs[1]))
-    assert_same_bits(computed(processor("x86-64"), rounding.multiply_add, a, b, c), c)
+    assert_same_bits(computed(processor("x86-64"), pixels.multiply_add, a, b, c), c)
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**-38, 2.0**-70, 2.0**58, 2.0**100])
@@ -227,7 +233,7 @@ def test_bracketed_roots_have_the_bits_of_float64(scale):
     gy[:4096] = np.sqrt(np.spacing(abs(gx[:4096])).astype("float64") * abs(gx[:4096]))
     gx[-64:] = gy[-96:-32] = 0
     wanted = np.sqrt(gx.astype("float64") ** 2 + gy.astype("float64") ** 2).astype("float32")
-    assert_same_bits(computed(processor("skylake-avx512"), rounding.magnitude, gx, gy), wanted)
+    assert_same_bits(computed(processor("skylake-avx512"), pixels.magnitude, gx, gy), wanted)
 
 
 def test_callers_share_the_threads():

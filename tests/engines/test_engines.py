@@ -5,13 +5,23 @@ from itertools import cycle, product
 import needs
 import numpy as np
 import pytest
-from frames import PLAIN_MEASURES, assert_same_bits, noise, regions, step
+from frames import (
+    PLAIN_MEASURES,
+    Case,
+    assert_same_bits,
+    defined,
+    fetched,
+    noise,
+    regions,
+    step,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sobelgl.core import reference
-from sobelgl.core.settings import KERNELS, RESULT_TYPES, WIDE_TYPES, Region, Settings
+from sobelgl.core.samples import WIDE_TYPES
 from sobelgl.engines import open_engine
+from sobelgl.engines.frame import Frame
+from sobelgl.filter.passes import KERNELS, RESULT_TYPES, Region
 
 VALUES = *PLAIN_MEASURES, "image"
 # Widths around the sizes of the kernels' vectors, warps and tiles.
@@ -23,10 +33,11 @@ def kernels(engine):
 
 
 def assert_matches(engine, frame, chosen, region, names=("tuned",)):
-    wanted = reference.render(frame, chosen, region)
+    wanted = defined(frame, chosen, region)
     for kernel in names:
-        assert_same_bits(engine.fetch(frame, chosen._replace(kernel=kernel), region), wanted)
-        assert_same_bits(engine.load(frame).fetch(chosen._replace(kernel=kernel), region), wanted)
+        assert_same_bits(fetched(engine, frame, chosen._replace(kernel=kernel), region), wanted)
+        passes = chosen._replace(kernel=kernel).passes
+        assert_same_bits(engine.load(Frame(frame)).fetch(passes, region), wanted)
 
 
 @pytest.mark.parametrize("pooled", [False, True], ids=["whole", "pooled"])
@@ -48,7 +59,7 @@ def test_matches_the_reference(engine, value, source, result, pooled, data):
         frame = frame.flat[0] // 2 + frame % 1024  # small edges on a large level
     region = data.draw(regions(shape, pooled))
     # Full-range noise saturates at strength 1, which would test only the clamp.
-    chosen = Settings(data.draw(st.sampled_from([0.1, 1 / 3, 1.0, 0.0, 1e30])), dtype=result)
+    chosen = Case(data.draw(st.sampled_from([0.1, 1 / 3, 1.0, 0.0, 1e30])), dtype=result)
     if value == "image":
         black = data.draw(st.sampled_from([0.0, -700.3, float(np.nan_to_num(frame.flat[0])) / 2]))
         chosen = chosen._replace(view="image", black=black)
@@ -86,9 +97,9 @@ def test_smoothing_and_threshold(engine, source, measure, sigma, view, result, p
     frame = noise(shape, source, data.draw(st.integers(0, 99)))
     if frame.dtype.kind == "f" and data.draw(st.booleans()):
         frame[abs(frame) > 1e9] = np.nan  # or smoothing would spread infinity everywhere
-    chosen = Settings(0.1, measure, dtype=result, smooth=sigma)
+    chosen = Case(0.1, measure, dtype=result, smooth=sigma)
     # One of the values themselves, so that some lie exactly on it.
-    values = abs(reference.render(frame, Settings(1, measure, smooth=sigma)))
+    values = abs(defined(frame, Case(1, measure, smooth=sigma)))
     middle = float(np.quantile([0, *values[np.isfinite(values)]], 0.5, method="higher"))
     chosen = chosen._replace(view=view, threshold=data.draw(st.sampled_from([middle, 0.0])))
     region = data.draw(regions(shape, pooled))
@@ -99,19 +110,20 @@ def test_smoothing_and_threshold(engine, source, measure, sigma, view, result, p
 @pytest.mark.parametrize("source", ["uint16", "float32"])
 def test_l2_of_enough_pixels_to_meet_roots_that_are_hard_to_round(engine, source, width):
     frame = noise((2000, width), source, seed=1)
-    assert_matches(engine, frame, Settings(measure="l2"), Region.whole(frame.shape))
+    assert_matches(engine, frame, Case(measure="l2"), Region.whole(frame.shape))
 
 
 def test_read_gives_the_samples_themselves(engine):
     frame = noise((9, 40), "int64")
-    assert_same_bits(engine.load(frame).read(Region(3, 2, 30, 5)).copy(), frame[2:7, 3:33].copy())
+    read = engine.load(Frame(frame)).read(Region(3, 2, 30, 5))
+    assert_same_bits(read.copy(), frame[2:7, 3:33].copy())
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 140001), (2, 1100001), (70001, 5), (1601, 1531)])
 @pytest.mark.parametrize("size", [1, 7])
 def test_sizes_past_16_bit_coordinates_and_texture_limits(engine, shape, size):
     frame, region = noise(shape, "int16"), Region.whole(shape, size)
-    chosen = Settings(0.1, dtype="uint16")
+    chosen = Case(0.1, dtype="uint16")
     assert_matches(engine, frame, chosen, region, kernels(engine))
     assert_matches(engine, frame, chosen._replace(smooth=0.7), region)
 
@@ -133,11 +145,11 @@ def test_steps_that_other_filters_get_wrong(engine, frame, measure, exact, narro
     turned = np.ascontiguousarray(frame.T), {"x": "y"}.get(measure, measure)
     for kernel in kernels(engine):
         for dtype, value in (("float32", exact), ("uint16", narrow)):
-            chosen = Settings(1.0, measure, dtype=dtype, kernel=kernel)
+            chosen = Case(1.0, measure, dtype=dtype, kernel=kernel)
             wanted = [[0, value, value, 0]] * 3
-            assert engine.fetch(frame, chosen, Region.whole(frame.shape)).tolist() == wanted
+            assert fetched(engine, frame, chosen, Region.whole(frame.shape)).tolist() == wanted
             chosen = chosen._replace(measure=turned[1])
-            assert engine.fetch(turned[0], chosen, Region.whole((4, 3))).T.tolist() == wanted
+            assert fetched(engine, turned[0], chosen, Region.whole((4, 3))).T.tolist() == wanted
 
 
 @needs.gpu
@@ -145,21 +157,21 @@ def test_steps_that_other_filters_get_wrong(engine, frame, measure, exact, narro
 def test_kernels_write_their_region_and_nothing_else(kernel, sigma):
     import cupy
 
-    from sobelgl.engines.cuda.arrays import on_gpu
+    from sobelgl.arrays.gpu import on_gpu
 
     engine = open_engine("cuda")
     frame, chosen = (
         noise((21, 501), "int16"),
-        Settings(0.1, dtype="uint16", kernel=kernel, smooth=sigma),
+        Case(0.1, dtype="uint16", kernel=kernel, smooth=sigma),
     )
     for left in range(9):
         canvas = cupy.full((25, 523), 7, "uint16")
         cupy.cuda.Device().synchronize()
         place = np.s_[2:23, left : left + 501]
-        held, out = engine.load(frame).samples, on_gpu(canvas[place]).view
-        engine.filter(held, chosen, Region.whole(frame.shape), out, engine.stream)
+        held, out = engine.load(Frame(frame)).samples, on_gpu(canvas[place]).view
+        engine.filter(held, *chosen.passes, Region.whole(frame.shape), out, engine.stream)
         cupy.cuda.Device().synchronize()
         wanted = np.full(canvas.shape, 7, "uint16")
-        wanted[place] = reference.render(frame, chosen)
+        wanted[place] = defined(frame, chosen)
         assert_same_bits(canvas.get(), wanted)
     engine.close()

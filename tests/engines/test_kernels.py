@@ -4,38 +4,43 @@ from itertools import cycle, product
 
 import needs
 import pytest
-from frames import PLAIN_MEASURES
+from frames import PLAIN_MEASURES, Case
 
 from sobelgl.core.errors import CudaError
 from sobelgl.core.resources import KERNELS as FOLDER
 from sobelgl.core.samples import engine_type, real_type
-from sobelgl.core.settings import CUBIC, KERNELS, RESULT_TYPES, Settings
 from sobelgl.core.threads import in_order
 from sobelgl.engines.cuda.compile import C_TYPES, cubin
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
+from sobelgl.filter.passes import CUBIC, KERNELS, RESULT_TYPES
+
+
+def variant_of(case, source, form):
+    return filter_variant(case.passes[0], source, form)
+
 
 SETTINGS = [
     *(
-        Settings(measure=measure, dtype=dtype)
+        Case(measure=measure, dtype=dtype)
         for measure, dtype in zip(PLAIN_MEASURES, cycle(RESULT_TYPES))
     ),
-    Settings(view="image", dtype="uint16"),
-    Settings(view="mask", dtype="uint8"),
-    Settings(measure="l2", threshold=1),
+    Case(view="image", dtype="uint16"),
+    Case(view="mask", dtype="uint8"),
+    Case(measure="l2", threshold=1),
 ]
 # Every type with every kernel and form of launch, and the settings in turn.
 FORMS = product(
     C_TYPES, [*KERNELS, "smooth"], [Form(drift=3), Form(aligned=True), Form(pooled=True)]
 )
 FILTERS = {
-    filter_variant(
+    variant_of(
         chosen._replace(**{"smooth": 0.5} if kernel == "smooth" else {"kernel": kernel}),
         source,
         form,
     )
     for (source, kernel, form), chosen in zip(FORMS, cycle(SETTINGS))
 } | {
-    filter_variant(chosen, source, Form(transposed=True))
+    variant_of(chosen, source, Form(transposed=True))
     for source, chosen in zip(C_TYPES, cycle(SETTINGS[:4]))
 }
 COPIES = [
@@ -43,14 +48,14 @@ COPIES = [
 ]
 COPIES += [copy_variant(source, source, False, "range", axes=5) for source in ("int64", "uint64")]
 FILTERS |= {
-    filter_variant(Settings(smooth=sigma), source, Form(nodata=True))
+    variant_of(Case(smooth=sigma), source, Form(nodata=True))
     for source, sigma in product(["uint8", "int16", "float16", "float64"], [0, 2])
 }
 for source in ("uint8", "float32", "float64"):
-    smoothing = Settings(smooth=1).smoothing(real_type(source))
-    for each in (*smoothing, Settings(spacing=CUBIC), *Settings(measure="canny").in_stages()):
+    volume, outlines = Case(smooth=1, spacing=CUBIC).passes[0], Case(measure="canny").passes
+    for each in (*volume.split_smoothing(real_type(source)), *outlines):
         FILTERS.add(filter_variant(each, source, Form()))
-    FILTERS.add(filter_variant(Settings(), source, Form(strided=True)))
+    FILTERS.add(variant_of(Case(), source, Form(strided=True)))
 
 
 @needs.bindings
@@ -64,7 +69,7 @@ def test_variants_compile(kernel):
 
 @needs.bindings
 def test_arguments_that_differ_from_the_hosts_do_not_compile():
-    macros = dict(filter_variant(Settings(), "int16", Form()).macros)
+    macros = dict(variant_of(Case(), "int16", Form()).macros)
     macros["LAYOUT"] = macros["LAYOUT"].replace("result,8", "result,16")
     with pytest.raises(CudaError, match="Arguments differs"):
         cubin("tuned", tuple(macros.items()), 90)
@@ -79,7 +84,7 @@ def test_a_failed_compilation_shows_the_log():
 def counts_of(body, source, blocks):
     """Runs a kernel that has the product's arithmetic and two counters."""
     cupy = pytest.importorskip("cupy")
-    variant = filter_variant(Settings(measure="l2"), source, Form())
+    variant = variant_of(Case(measure="l2"), source, Form())
     options = "-std=c++17", f"-I{FOLDER}", *(f"-D{name}={value}" for name, value in variant.macros)
     head = '#include "pixel.cuh"\nextern "C" __global__ void check(unsigned long long* counts)'
     counts = cupy.zeros(2, "uint64")
@@ -91,7 +96,7 @@ def counts_of(body, source, blocks):
 def test_the_quick_magnitude_is_exact_for_every_16_bit_gradient():
     body = """
       for (int gy = threadIdx.x; gy <= blockIdx.x; gy += blockDim.x) {
-        const float gx = blockIdx.x, exact = magnitude(gx, gy);
+        const float gx = blockIdx.x, exact = magnitude({gx, float(gy)});
         float value;
         if (!quick_magnitude(gx, -gy, value)) atomicAdd(counts, 1);
         else if (value != exact) atomicAdd(counts + 1, 1);
@@ -112,7 +117,7 @@ def test_the_quick_magnitude_is_exact_for_floats_of_every_size():
         const float gx = __uint_as_float(bits), gy = __uint_as_float(bits - less);
         float value;
         if (quick_magnitude(gx, gy, value) && !isnan(gx + gy))
-          atomicAdd(counts + (value != magnitude(gx, gy)), 1);
+          atomicAdd(counts + (value != magnitude({gx, gy})), 1);
       }"""
     right, wrong = counts_of(body, "float32", 4096)
     assert wrong == 0

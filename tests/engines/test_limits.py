@@ -13,14 +13,15 @@ from types import SimpleNamespace
 
 import needs
 import pytest
+from frames import Case
 
 from sobelgl.core.errors import CudaError, InputError
-from sobelgl.core.settings import CUBIC, KERNELS, MAX_SMOOTH, Region, Settings
 from sobelgl.engines.cuda import compile as compiler
 from sobelgl.engines.cuda import engine, launch, textures
 from sobelgl.engines.cuda.memory import DeviceArray, Scratch, stacks
-from sobelgl.engines.cuda.passes import Passes
+from sobelgl.engines.cuda.steps import Steps
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
+from sobelgl.filter.passes import CUBIC, KERNELS, MAX_SMOOTH, Region
 
 GRID = 2**31 - 1, 65535, 65535
 THREADS = 1024  # of a block
@@ -60,7 +61,7 @@ def assert_launches_fit(launches):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize(("kernel", "sigma"), [*product(KERNELS, [0]), ("tuned", MAX_SMOOTH)])
 def test_grids_blocks_and_textures(gpu, kernel, sigma, shape):
-    settings = Settings(kernel=kernel, smooth=sigma)
+    (settings,) = Case(kernel=kernel, smooth=sigma).passes
     for dtype, step in product(["uint16", "float32", "float64"], [1, 2, 300]):
         region = Region.whole(shape, step)
         frames = DeviceArray.dense(0, shape, dtype, Scratch.ALIGNMENT)
@@ -80,13 +81,12 @@ def test_grids_blocks_and_textures(gpu, kernel, sigma, shape):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize(
-    "settings", [Settings(measure="canny", smooth=1), Settings(smooth=1, spacing=CUBIC)]
+    "settings", [Case(measure="canny", smooth=1), Case(smooth=1, spacing=CUBIC)]
 )
 def test_the_grids_of_outlines_and_volumes(gpu, settings, shape):
     frames, room = DeviceArray.dense(0, shape, "uint16"), partial(DeviceArray.dense, 0)
-    run = partial(
-        Passes(gpu.engine.kernels, 0, room).filter, frames, room(shape, "float32"), settings
-    )
+    steps = Steps(gpu.engine.kernels, 0, room)
+    run = partial(steps.filter, frames, room(shape, "float32"), settings.passes[0])
     if shape[1] * shape[2] >= 2**32:
         with pytest.raises(InputError, match="32 pixels"):
             run()
@@ -103,18 +103,18 @@ def test_the_grids_of_conversions(gpu, shape):
 
 
 # Each kernel where it needs the most shared memory, registers or blocks at once.
-L2, POOLED = Settings(measure="l2"), Form(pooled=True)
+(L2,), POOLED = Case(measure="l2").passes, Form(pooled=True)
 LARGEST = [
     filter_variant(L2._replace(dtype="uint16"), "int16", Form(transposed=True)),
     *(filter_variant(L2._replace(smooth=1), s, POOLED) for s in ("int16", "float32", "float64")),
     filter_variant(L2._replace(kernel="shared"), "float64", Form()),
     filter_variant(L2._replace(kernel="texture"), "float32", Form()),
-    filter_variant(Settings(view="image", kernel="texture"), "float64", Form()),
-    filter_variant(Settings(measure="canny", dtype="uint8"), "float64", Form()),
-    filter_variant(L2._replace(spacing=CUBIC), "float64", Form()),
+    filter_variant(*Case(view="image", kernel="texture").passes, "float64", Form()),
+    filter_variant(Case(measure="canny").passes[0], "float64", Form()),
+    filter_variant(L2._replace(operation="volume"), "float64", Form()),
     *(
         filter_variant(each, "float64", Form())
-        for each in L2._replace(smooth=2).smoothing("float64")
+        for each in L2._replace(smooth=2).split_smoothing("float64")[:2]
     ),
     filter_variant(L2, "float64", Form(strided=True)),
     copy_variant("float64", "float64", colour=True),
@@ -144,7 +144,7 @@ def test_registers_shared_memory_and_launch_bounds(monkeypatch, architecture):
 @needs.bindings
 @pytest.mark.parametrize(("source", "sigma"), [("float64", 6), ("float64", 16), ("int64", 16)])
 def test_smoothing_fits_the_stack_that_the_driver_keeps_anyway(source, sigma):
-    for stage in Settings(smooth=sigma, spacing=CUBIC).smoothing("float64"):
+    for stage in Case(smooth=sigma, spacing=CUBIC).passes[0].split_smoothing("float64")[:2]:
         variant = filter_variant(stage, source, Form())
         code = compiler.cubin(variant.kernel, variant.macros, 90)
         # The cubin's EIATTR_MIN_STACK_SIZE record.
@@ -154,6 +154,6 @@ def test_smoothing_fits_the_stack_that_the_driver_keeps_anyway(source, sigma):
 
 @needs.bindings
 def test_the_compiler_does_refuse_too_much_shared_memory():
-    macros = dict(filter_variant(Settings(kernel="shared"), "float32", Form()).macros, ROWS=100)
+    macros = dict(filter_variant(*Case(kernel="shared").passes, "float32", Form()).macros, ROWS=100)
     with pytest.raises(CudaError, match="too much shared"):
         compiler.cubin("shared", tuple(macros.items()), 120)

@@ -2,25 +2,25 @@
 
 import numpy as np
 import pytest
-from frames import assert_same_bits, noise, regions
+from frames import Case, assert_same_bits, defined, fetched, noise, regions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import grain, spiral
 from scipy import ndimage
 from skimage import feature
 
-from sobelgl.core import reference
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines.cpu import linking
+from sobelgl.engines.cpu import outlines as linking
+from sobelgl.engines.frame import Frame, Output
+from sobelgl.filter.passes import Region
 
 
 def outlines(smooth, low, high):
-    return Settings(measure="canny", dtype="uint8", smooth=smooth, low=low, threshold=high)
+    return Case(measure="canny", dtype="uint8", smooth=smooth, low=low, threshold=high)
 
 
 def traced(engine, frame, chosen):
-    got = engine.fetch(frame, chosen, Region.whole(frame.shape))
-    assert_same_bits(got, reference.render(frame, chosen))
+    got = fetched(engine, frame, chosen, Region.whole(frame.shape))
+    assert_same_bits(got, defined(frame, chosen))
     return got > 0
 
 
@@ -30,7 +30,7 @@ def traced(engine, frame, chosen):
 def test_the_reference_is_scikit_images(sigma, low, high):
     frame = np.uint16(30000 + 2000 * grain(np.random.default_rng(0), (200, 301), 2))
     wanted = feature.canny(frame * 1.0, sigma, low, high, mode="reflect")
-    ours = reference.render(frame, outlines(sigma, low, high)) > 0
+    ours = defined(frame, outlines(sigma, low, high)) > 0
     assert wanted.sum() > feature.canny(frame * 1.0, sigma, high, high, mode="reflect").sum() > 99
     assert (ours != wanted).sum() < 0.002 * wanted.sum()
 
@@ -48,17 +48,38 @@ def test_matches_the_reference(engine, source, sigma, data):
         with np.errstate(invalid="ignore"):
             frame = frame % 3 // 1  # full of ties
     # Two of the values themselves, so that some lie exactly on them.
-    sizes = reference.render(frame, Settings(measure="l2", smooth=sigma))
+    sizes = defined(frame, Case(measure="l2", smooth=sigma))
     shares = data.draw(st.sampled_from([(0, 0), (0, 0.99), (0.4, 0.9), (0.7, 0.7)]))
     low, high = np.quantile([0, *sizes[np.isfinite(sizes)]], shares, method="higher").tolist()
-    chosen, held = outlines(sigma, low, high), engine.load(frame)
+    chosen, held = outlines(sigma, low, high), engine.load(Frame(frame))
     for dtype in ("uint8", "uint16", "float32"):
         region, each = (
             data.draw(regions(shape, data.draw(st.booleans()))),
             chosen._replace(dtype=dtype),
         )
-        assert_same_bits(held.fetch(each, region), reference.render(frame, each, region))
+        assert_same_bits(held.fetch(each.passes, region), defined(frame, each, region))
     traced(engine, frame, chosen._replace(threshold=2 * high))
+
+
+def test_regions_are_copied_from_one_pass_over_the_frame(engine, monkeypatch):
+    frames, seen = [engine.load(Frame(noise((40, 50), seed=1)))], []
+    kind, chosen = type(frames[0]), outlines(1, 9e3, 3e4)
+    filtered = kind.filtered
+    monkeypatch.setattr(kind, "filtered", lambda *given: seen.append(1) or filtered(*given))
+    for dtype, region in ("uint8", Region(0, 0, 9, 9)), ("uint16", Region(8, 4, 40, 30, 2)):
+        frames[0].fetch(chosen._replace(dtype=dtype).passes, region)
+    assert len(seen) == 1
+    # Another threshold, or another frame, is not taken from the cache.
+    for seed, threshold in (1, 4e4), (2, 4e4):
+        samples, each = noise((40, 50), seed=seed), chosen._replace(threshold=threshold)
+        frames[0] = frames[0] if seed == 1 else engine.load(Frame(samples))
+        assert_same_bits(frames[0].fetch(each.passes, region), defined(samples, each, region))
+
+
+def test_a_pass_that_needs_the_whole_frame_refuses_less():
+    whole_frame_pass, _ = outlines(0, 1, 2).passes
+    with pytest.raises(ValueError, match="whole frame"):
+        Frame(noise((9, 9))).render((whole_frame_pass,), Region(0, 0, 3, 3), Output(0, 9))
 
 
 @pytest.mark.parametrize("sigma", [0, 2])

@@ -2,13 +2,21 @@
 
 import numpy as np
 import pytest
-from frames import assert_same_bits, noise, regions, scipy_volume, volume_edges
+from frames import (
+    Case,
+    assert_same_bits,
+    defined,
+    fetched,
+    noise,
+    regions,
+    scipy_volume,
+    slice_of,
+    volume_edges,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sobelgl.core import reference
-from sobelgl.core.settings import CUBIC, Settings
-from sobelgl.core.volumes import Slab
+from sobelgl.filter.passes import CUBIC
 
 MEASURES = "l1", "l2", "x", "y", "z"
 SPACINGS = CUBIC, (2.5, 0.7, 0.7), (40.0, 2.0, 1.0), (0.5, 0.8, 1.0)
@@ -65,12 +73,12 @@ def test_matches_the_reference(engine, source, measure, sigma, view, result, dat
     volume = noise(shape, source, data.draw(st.integers(0, 99)))
     if sigma and volume.dtype.kind == "f":
         volume[abs(volume) > 1e9] = np.nan  # or smoothing would spread infinity everywhere
-    slab = Slab(list(volume), data.draw(st.integers(0, shape[0] - 1)))
+    slab = slice_of(volume, data.draw(st.integers(0, shape[0] - 1)))
     spacing, threshold = data.draw(st.sampled_from(SPACINGS)), data.draw(st.sampled_from([0, 9e4]))
-    chosen = Settings(
-        0.1, measure, view, result, smooth=sigma, threshold=threshold, spacing=spacing
-    )
+    chosen = Case(0.1, measure, view, result, smooth=sigma, threshold=threshold, spacing=spacing)
     region = data.draw(regions(shape[1:], data.draw(st.booleans())))
-    wanted = reference.render(slab, chosen, region)
-    assert_same_bits(engine.fetch(slab, chosen, region), wanted)
-    assert_same_bits(engine.load(slab).fetch(chosen, region), wanted)
+    wanted = defined(slab, chosen, region)
+    assert_same_bits(fetched(engine, slab, chosen, region), wanted)
+    assert_same_bits(engine.load(slab).fetch(chosen.passes, region), wanted)
+    if region.step == 1:  # a whole slice takes one pass, and a region two
+        assert_same_bits(defined(slab, chosen)[region.rows, region.columns].copy(), wanted)

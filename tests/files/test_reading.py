@@ -11,10 +11,10 @@ from frames import noise
 from samples import COLOUR, DEEP, STACK, frames_of, only, same
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.options import checked_nodata
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Raw, Reading, parse_select
 from sobelgl.files.source import FileError, stateless
+from sobelgl.options import checked_nodata
 
 HYPER = noise((3, 4, 2, 6, 7))
 

@@ -8,14 +8,16 @@ from functools import partial
 import needs
 import numpy as np
 import pytest
+from frames import Case
 
 from sobelgl.core.errors import Cleanup, CudaError, LifecycleError
-from sobelgl.core.settings import Region, Settings
 from sobelgl.engines.cuda.engine import CudaEngine
+from sobelgl.engines.frame import Frame
+from sobelgl.filter.passes import Region
 
 pytestmark = [needs.egl, needs.bindings]
 
-FRAME, SETTINGS = np.zeros((60, 70), np.uint16), Settings(dtype="uint16")
+FRAME, PASSES = Frame(np.zeros((60, 70), np.uint16)), Case(dtype="uint16").passes
 MAP, POINTER = "cuGraphicsMapResources", "cuGraphicsResourceGetMappedPointer"
 UNMAP, REGISTER = "cuGraphicsUnmapResources", "cuGraphicsGLRegisterBuffer"
 UNREGISTER, WAIT = "cuGraphicsUnregisterResource", "cuStreamSynchronize"
@@ -59,7 +61,7 @@ def session(*sides):
         cleanup.defer(pipeline.close)
         held = engine.load(FRAME)
         for side in sides:
-            pipeline.render([(held, SETTINGS)], Region(0, 0, side, side))
+            pipeline.render([(held, PASSES)], Region(0, 0, side, side))
         return pipeline.transfer, pipeline.read()
 
 
@@ -139,7 +141,7 @@ def test_once_cuda_has_failed_opengl_is_kept_off_the_buffer(new_fake, gl_status,
 
     fake = new_fake(gl_status)
     with closing(CudaEngine()) as engine, closing(Pipeline(engine)) as pipeline:
-        frame = partial(pipeline.render, [(engine.load(FRAME), SETTINGS)], Region(0, 0, 9, 9))
+        frame = partial(pipeline.render, [(engine.load(FRAME), PASSES)], Region(0, 0, 9, 9))
         frame()
         before, fake.failing = len(fake.calls), {call: new_fake.status(700)}
         for action in (frame, frame, pipeline.finish, pipeline.read):

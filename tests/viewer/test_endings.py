@@ -12,7 +12,7 @@ HEAD = """
 import atexit, os, sys, time, glfw, pytest, sobelgl, sobelgl.engines.cuda.driver
 from fake_cuda import FakeCuda, Status
 from sobelgl.cli.main import main
-from sobelgl.gl.events import Closed, Key
+from sobelgl.gl.screen import Closed, Key
 from sobelgl.gl.window import Window
 
 sobelgl.engines.cuda.driver.driver_installed = lambda: False  # no head start on a thread
@@ -112,17 +112,17 @@ def test_a_copy_is_never_filled_while_the_window_reads_it(run):
         "pass",
         """
         import threading
-        from sobelgl.viewer.feeds.copies import GpuCopy
-        fill, read, reads = GpuCopy.fill, GpuCopy.read, []
+        from sobelgl.arrays.copies import DeviceCopy
+        fill, read, reads = DeviceCopy.fill, DeviceCopy.read, []
         def counted_fill(copy, *array):
             copy.fills = getattr(copy, "fills", 0) + 1
-            fill(copy, *array)
+            return fill(copy, *array)
         def slow_read(copy, *which):
             before = copy.fills
             time.sleep(0.02)
             reads.append(copy.fills == before)
             return read(copy, *which)
-        GpuCopy.fill, GpuCopy.read = counted_fill, slow_read
+        DeviceCopy.fill, DeviceCopy.read = counted_fill, slow_read
         with sobelgl.Viewer() as viewer:
             while len(reads) < 40 or "END" not in fake.calls:
                 viewer.show(Array(3, 40, 60))

@@ -9,12 +9,9 @@ import needs
 import numpy as np
 import pytest
 import tifffile
-from frames import auto_strength, edges, noise
+from frames import Case, auto_strength, defined, edges, noise
 from scipy import ndimage
 from screen import AREA, MISSING, TIMELINE, WIDTH, discs, eventually, has_message
-
-from sobelgl.core.reference import render
-from sobelgl.core.settings import Settings
 
 pytestmark = needs.screen
 
@@ -36,9 +33,9 @@ def test_noise_is_named_once_and_one_key_finds_the_outlines(window, tmp_path):
     assert mask[~ndimage.binary_dilation(outline, iterations=10)].mean() < 0.01
 
     app.keys("N", *["bracketright"] * 5, "bracketleft")
-    smoothed = render(frame, Settings(smooth=2))
+    smoothed = defined(frame, Case(smooth=2))
     strength = 65535 / np.percentile(smoothed[smoothed > 0], 99.5)
-    app.shows(render(frame, Settings(strength, dtype="uint16", smooth=2)))
+    app.shows(defined(frame, Case(strength, dtype="uint16", smooth=2)))
     app.keys("0", "period", "period", "comma")
     app.titled("smooth 2 - threshold 5000 - strength 1.0 ")
     app.keys("N")

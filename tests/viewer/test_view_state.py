@@ -11,18 +11,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sobelgl.core.arrays import HostArray
-from sobelgl.core.options import Auto, Options
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines import on_host
-from sobelgl.gl.events import latin
-from sobelgl.jobs.choosing.strength import contrast_of
-from sobelgl.viewer.drawing import panels
-from sobelgl.viewer.feeds import copies
+from sobelgl.arrays import copies
+from sobelgl.arrays.host import HostArray
+from sobelgl.auto.strength import contrast_of
+from sobelgl.engines.frame import Frame
+from sobelgl.filter import Filter
+from sobelgl.gl.screen import Pointer, Wheel, latin
+from sobelgl.options import Auto, Options
+from sobelgl.picture import Recipe
+from sobelgl.viewer.drawing import overlay, panels
 from sobelgl.viewer.feeds.file_stack import Prefetcher
-from sobelgl.viewer.feeds.picture import Picture
-from sobelgl.viewer.state import Command, State, camera, fitted_to, keys, mouse, starting
+from sobelgl.viewer.state import Command, State, camera, fitted_to, keys, starting
 from sobelgl.viewer.state.axes import Axes, Position
+from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.state.tuning import Tuning
 
 SIZES = st.tuples(st.integers(1, 70000), st.integers(1, 70000))
@@ -32,7 +33,7 @@ MOVES = st.lists(st.tuples(st.floats(-9, 9), st.floats(0, 4000), st.floats(0, 30
 
 @given(st.lists(st.sampled_from("=-"), max_size=200))
 def test_strength_does_not_drift(presses):
-    state = State(tunings=(Tuning(0.3),))
+    state = State(tunings=(Tuning(base=0.3),))
     for key in (*presses, *({"=": "-", "-": "="}[key] for key in presses)):
         state = keys.press(state, key)
     assert state.tuning.strength == 0.3
@@ -42,7 +43,8 @@ def test_strength_does_not_drift(presses):
 def test_the_region_is_anchored_small_and_covers_the_screen(image, window, moves, bottom_up):
     state = State(image=image, window=window)
     for notches, x, y in moves:
-        state = camera.pan(mouse.wheel(mouse.move(state, x, y), notches), x - 2000, y - 1500)
+        state = handle(handle(state, Pointer((x, y))), Wheel(notches))
+        state = camera.pan(state, x - 2000, y - 1500)
     if shown := camera.visible(state, bottom_up):
         (x, y, width, height, step), box = shown
         assert (x % step, y % step) == (0, 0)
@@ -77,7 +79,7 @@ def test_contrast_ignores_hot_pixels_and_flat_frames_have_one():
     ],
 )
 def test_the_readout_is_the_files_own_value(samples, shown, value):
-    fields = Picture(on_host(samples), **shown).readout(0, 0, Settings(dtype="uint16"))
+    fields = overlay.readout(Frame(samples, **shown), 0, 0, Recipe())
     assert dict(fields)["value"] == value
 
 
@@ -88,7 +90,7 @@ def test_the_histogram_shows_where_strength_clips():
 
 def test_the_manual_lists_the_table_of_keys():
     rows = [
-        f"| {' '.join(f'`{key}`' if action else key for key in names)} | {does} |"
+        f"| {' '.join(f'`{key}`' if action else key for key in names.split())} | {does} |"
         for section in keys.SECTIONS.values()
         for names, does, action, _ in section
     ]
@@ -115,19 +117,19 @@ def pressed(state, names):
 
 
 def test_auto_strength_follows_smoothing_until_one_is_set():
-    measured = State(tunings=(Tuning(smooth=1.0, automatic=Auto.STRENGTH),))
+    measured = State(tunings=(Tuning(Filter(smooth=1.0), automatic=Auto.STRENGTH),))
     for key in "]nN":
         assert Auto.STRENGTH in keys.press(measured, key).tuning.due
         assert Auto.STRENGTH not in pressed(measured, ["=", key]).tuning.due
 
 
 def test_smoothing_and_threshold_step_back_to_where_they_were_and_stop_at_their_ends():
-    state = State(tunings=(Tuning(100.0, smooth=1.2, threshold=63),))
-    assert pressed(state, "..,,").tuning.threshold == 63
-    assert [pressed(state, key).tuning.smooth for key in "[]"] == [1, 1.4]
-    assert pressed(state, "]" * 20).tuning.smooth == 16
-    assert pressed(state, "[," * 20).tuning[2:4] == (0, 0)
-    assert pressed(state, "k" + "," * 20).tuning.threshold > 0
+    state = State(tunings=(Tuning(Filter(smooth=1.2, threshold=63), 100.0),))
+    assert pressed(state, "..,,").filter.threshold == 63
+    assert [pressed(state, key).filter.smooth for key in "[]"] == [1, 1.4]
+    assert pressed(state, "]" * 20).filter.smooth == 16
+    assert pressed(state, "[," * 20).filter[1:3] == (0, 0)
+    assert pressed(state, "k" + "," * 20).filter.threshold > 0
 
 
 def test_the_next_file_measures_again_what_the_command_did_not_give():
@@ -148,7 +150,7 @@ def test_scrubbing_faster_than_frames_are_read_still_shows_some():
         load.set_running_or_notify_cancel()
         return load
 
-    stack = SimpleNamespace(axes=Axes.of("Z", (99,)), size=(9, 9), frame=print)
+    stack = SimpleNamespace(axes=Axes.of("Z", (99,)), size=(9, 9), read=print)
     latest = Prefetcher(stack, SimpleNamespace(start=start)).latest
     assert [latest(State(position=Position(z))) for z in (10, 20)] == [None, None]
     loads[10].set_result("ten")
@@ -164,12 +166,9 @@ def test_an_array_that_several_threads_copy_arrives_whole(monkeypatch, order):
     monkeypatch.setattr(copies, "SHARE_BYTES", 64)
     monkeypatch.setattr(copies, "MOST_SHARES", 4)
     stack, copy = np.arange(2 * 9 * 7).reshape(2, 9, 7).transpose(order), copies.HostCopy()
-    copy.fill(HostArray(stack), "Z", None)
+    copy.fill(HostArray(stack), None, False)
     for number, frame in enumerate(stack):
-        assert (
-            copy.read(number, range(number, number + 1)).samples.read(Region.whole(frame.shape))
-            == frame
-        ).all()
+        assert (copy.read(number, range(number, number + 1)).samples == frame).all()
 
 
 def measured(state):
@@ -177,12 +176,12 @@ def measured(state):
     save = state.held_keys[:1] == ("Ctrl+S",)
     for channel, tuning in enumerate(state.tunings):
         if channel == state.position.channel or (save and tuning.due & Auto.FILTER):
-            due, level = tuning.due, 1 + channel + len(state.measure)
-            tuning = tuning._replace(smooth=1.2) if Auto.SMOOTH in due else tuning
+            due, level = tuning.due, 1 + channel + len(state.filter.measure)
+            tuning = tuning.with_filter(smooth=1.2) if Auto.SMOOTH in due else tuning
             if Auto.THRESHOLD in due:
-                tuning = tuning._replace(threshold=70 * level / (1 + tuning.smooth))
+                tuning = tuning.with_filter(threshold=70 * level / (1 + tuning.filter.smooth))
             if Auto.STRENGTH in due:
-                tuning = tuning._replace(base=9 * level * (1 + tuning.smooth), notches=0)
+                tuning = tuning._replace(base=9 * level * (1 + tuning.filter.smooth), notches=0)
             tunings = list(state.tunings)
             tunings[channel] = tuning._replace(due=Auto.NOTHING, ready=True)
             state = state._replace(tunings=tuple(tunings))
@@ -198,13 +197,13 @@ def test_a_key_before_a_measurement_acts_as_if_it_came_after(names):
         def settled(state):
             while state.held_keys or state.requests or state.tuning.due:
                 if state.requests:
-                    saved.append([state.settings, *(each[2:4] for each in state.tunings)])
+                    saved.append([state.recipe, *(each.filter[:3] for each in state.tunings)])
                 state = keys.release_held(measured(state._replace(requests=())))
             return state
 
         for name in names:
             state = keys.press(settled(state) if patient else state, name)
-        return settled(state).settings, saved
+        return settled(state).recipe, saved
 
     assert outcome(patient=False) == outcome(patient=True)
 
@@ -227,4 +226,15 @@ def test_other_alphabets_use_the_keys_of_a_us_keyboard(typed, key, wanted):
 def test_each_channel_gets_the_low_threshold_that_was_given(view):
     options = Options(measure="canny", view=view, threshold="0:100,30:200,80")
     state = fitted_to(starting(options), (9, 9), Axes.of("C", (3,)))
-    assert [(each.low, each.threshold) for each in state.tunings] == [(0, 100), (30, 200), (40, 80)]
+    filters = [tuning.filter for tuning in state.tunings]
+    assert [(each.low, each.threshold) for each in filters] == [(0, 100), (30, 200), (40, 80)]
+
+
+@pytest.mark.parametrize("view", ["edges", "mask"])
+@pytest.mark.parametrize("measure", ["l1", "canny"])
+@pytest.mark.parametrize("threshold", [None, 0, 50, "auto"])
+def test_the_window_starts_with_the_values_that_a_file_would_get(view, measure, threshold):
+    options = Options(measure, view, threshold=threshold)
+    state = fitted_to(starting(options), (9, 9), Axes())
+    assert state.tuning.automatic & Auto.FILTER == options.automatic
+    assert state.filter == options.filter()

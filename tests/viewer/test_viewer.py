@@ -11,14 +11,12 @@ import needs
 import numpy as np
 import pytest
 import tifffile
-from frames import assert_same_bits, auto_strength, edges, noise
+from frames import Case, assert_same_bits, auto_strength, defined, edges, noise
 from scipy import ndimage
 from screen import AREA, MISSING, TIMELINE, WIDTH, discs, eventually
 
 from sobelgl import Viewer, sobel
 from sobelgl.core.errors import InputError
-from sobelgl.core.reference import render
-from sobelgl.core.settings import Settings
 
 pytestmark = needs.screen
 
@@ -202,7 +200,7 @@ def test_smoothing_threshold_mask_and_nodata(program):
     """).attach()
     holed = FRAME.astype("float32")
     holed[100:200, 50:90] = np.nan
-    app.shows(render(holed, Settings(view="mask", dtype="uint16", smooth=1.4, threshold=300)))
+    app.shows(defined(holed, Case(view="mask", dtype="uint16", smooth=1.4, threshold=300)))
     app.titled("mask l1 - smooth 1.4 - threshold 300")
     app.keys("e")
     app.looks(lambda pixels: (pixels[100:200, 524:564] == MISSING).all())
@@ -314,7 +312,7 @@ def test_an_array_that_is_still_being_computed_on_another_stream(start, tmp_path
 def test_a_minimised_window_draws_nothing_and_takes_arrays_no_faster_than_the_screen(program):
     app = program("""
         import time
-        from sobelgl.gl.events import Resized
+        from sobelgl.gl.screen import Resized
         from sobelgl.gl.window import Window
         from sobelgl.viewer.feeds.arrays import ArrayFeed
         calls, swap, update = [], Window.swap, ArrayFeed.update

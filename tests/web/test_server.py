@@ -20,8 +20,8 @@ from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from sobelgl.core.errors import InputError
-from sobelgl.gl.events import Key
-from sobelgl.web.messages import event_of
+from sobelgl.gl.screen import Key
+from sobelgl.web.screen import event_of
 
 pytestmark = needs.egl
 

@@ -1,28 +1,29 @@
-"""What a compiled loop is given: a `Variant` at compile time, and `Arguments` on each call."""
+"""What a compiled loop is given: its variant at compile time, and its arguments on each call."""
 
 import struct
 from typing import Generic, NamedTuple, TypeVar
 
-from sobelgl.core.gaussian import plane_weights
 from sobelgl.core.samples import real_type
-from sobelgl.core.settings import Settings
 from sobelgl.engines.cpu.vectors import Array, Value
+from sobelgl.filter.gaussian import plane_weights
+from sobelgl.filter.passes import Pass
 
 Number = TypeVar("Number", int, Value)
 
 
-class Variant(NamedTuple):
-    """It holds no number, so changing the strength, sigma or threshold compiles nothing."""
+class LoopVariant(NamedTuple):
+    """What a loop is compiled for. Numbers are run-time arguments, and need no new compilation."""
 
     source: str
     result: str
-    value: str  # as in `Settings`
+    operation: str
+    measure: str
     smoothed: bool
     thresholded: bool
     mask: bool
     signed: bool
     pooled: bool
-    large: bool  # no cache could hold the result
+    streamed: bool  # whether stores bypass the cache, which could not hold the result
 
     @property
     def real(self) -> str:
@@ -36,7 +37,7 @@ class Variant(NamedTuple):
 
 
 class Sizes(NamedTuple, Generic[Number]):
-    """In source pixels, but for `lines`: rows of results, counted through all the frames."""
+    """Sizes in source pixels. `lines` are rows of results, counted through all the frames."""
 
     width: Number
     height: Number
@@ -52,7 +53,7 @@ class Sizes(NamedTuple, Generic[Number]):
     pitch: Number  # from one row of a thread's scratch memory to the next
 
 
-class Arguments(NamedTuple):
+class LoopArguments(NamedTuple):
     """The packed arguments, as the compiled code reads them."""
 
     sizes: Sizes[Value]
@@ -79,27 +80,19 @@ def parts(length: Number, part: Number) -> Number:
     return (length + part - 1) // part
 
 
-def packed(variant: Variant, sizes: Sizes[int], settings: Settings) -> bytes:
+def packed(variant: LoopVariant, sizes: Sizes[int], one: Pass) -> bytes:
     """Pack a call's arguments."""
-    levels = (
-        settings.strength,
-        settings.threshold,
-        settings.low,
-        *settings.scales[:2],
-        settings.black,
-    )
-    taps = plane_weights(settings, variant.real)
+    levels = one.strength, one.threshold, one.low, *one.scales[:2], one.black
+    taps = plane_weights(one, variant.real)
     return struct.pack(f"{len(sizes)}q6d", *sizes, *levels) + taps.tobytes()
 
 
-def unpacked(variant: Variant, fields: Array) -> Arguments:
+def unpacked(variant: LoopVariant, fields: Array) -> LoopArguments:
     """Emit the code that loads them."""
     count = len(Sizes._fields)
     levels = fields.of("float64") + count
     *singles, black = ((levels + index).load() for index in range(6))
-    strength, threshold, low, z_scale, y_scale = (each.to("float32") for each in singles)
     sizes = Sizes(*((fields.of("int64") + index).load() for index in range(count)))
-    weights = (levels + 6).of(variant.real)
-    return Arguments(
-        sizes, strength, threshold, low, z_scale, y_scale, black.to(variant.real), weights
-    )
+    strength, threshold, low, z_scale, y_scale = (each.to("float32") for each in singles)
+    black, weights = black.to(variant.real), (levels + 6).of(variant.real)
+    return LoopArguments(sizes, strength, threshold, low, z_scale, y_scale, black, weights)

@@ -49,11 +49,6 @@ class Processor(NamedTuple):
         return self.has("avx512f") and not self.name.startswith("znver")
 
     @property
-    def sums_pairs(self) -> bool:
-        """Whether `l1_of_pairs` pays. It gains on Zen 4, and loses a quarter or more on Zen 5."""
-        return self.name == "znver4" and self.has("avx512bw")
-
-    @property
     def streaming_bytes(self) -> int:
         """The size of result from which streaming stores pay. Up to Zen 4 they are slow."""
         return (96 if self.name in ("znver1", "znver2", "znver3", "znver4") else 12) << 20

@@ -1,97 +1,96 @@
 """The CPU engine: compiled loops, spread over the cores when a job is large enough."""
 
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from sobelgl.core.samples import ENGINE_TYPE
-from sobelgl.core.settings import Region, Settings
-from sobelgl.core.volumes import Pixels, Slab
+from sobelgl.core.samples import ENGINE_TYPE, real_type
 from sobelgl.engines.cpu.code import this_processor
-from sobelgl.engines.cpu.passes import run, run_volume
-from sobelgl.engines.cpu.vectors import TYPES, size
-from sobelgl.engines.interface import Output
+from sobelgl.engines.cpu.outlines import link
+from sobelgl.engines.cpu.plan import plan
+from sobelgl.engines.cpu.thread_pool import awake, run_on_threads
+from sobelgl.engines.cpu.vectors import LINE, TYPES, size
+from sobelgl.engines.frame import Engine, Frame
+from sobelgl.filter.gaussian import mirrored
+from sobelgl.filter.passes import Pass, Region
+
+PASS_PIXELS = 1 << 20  # of a volume, smoothed at a time so that they stay in the cache
 
 _NAMES = {np.dtype(name): name for name in ENGINE_TYPE if name in TYPES}
 
 
-class CpuEngine:
-    """An `Engine` that filters contiguous frames in the host's memory."""
+class CpuEngine(Engine):
+    """An engine for the host's memory. It widens bool, 8-bit and float16 samples as it reads."""
 
-    name, device, stream, context = "cpu", None, 0, nullcontext()
+    name = "cpu"
 
-    def close(self) -> None:
-        """There is nothing to release."""
-
-    def load(self, pixels: Pixels, slot: int = 0) -> "HostFrames":
-        """Wrap a frame, a stack or a slab, without copying it."""
-        return HostFrames(pixels)
-
-    def fetch(self, pixels: Pixels, settings: Settings, region: Region) -> np.ndarray:
-        """Filter a region into a new array."""
-        if settings.is_volume:
-            pixels, region = Slab.of(pixels).rows_for(settings, region)
-        return HostFrames(pixels).fetch(settings, region)
-
-
-class HostFrames:
-    """A `Loaded` frame, or a stack of them, whose results then lie one after another.
-
-    It also takes bool, 8-bit and float16 samples, and widens them as it reads them.
-    """
-
-    def __init__(self, pixels: Pixels) -> None:
-        self._slab = pixels if isinstance(pixels, Slab) else None
-        samples = pixels.samples if isinstance(pixels, Slab) else pixels
+    def run(self, frame: Frame, one: Pass, region: Region, pointer: int) -> None:
+        """Write the results to an address in the host's memory."""
+        samples, dtype = frame.samples, _NAMES[frame.samples.dtype]
         if not samples.flags.c_contiguous:
             raise ValueError("the CPU engine takes contiguous arrays")
-        self._stored = _NAMES[samples.dtype]
-        if self._stored == "float16" and not this_processor().reads_float16:
-            samples, self._stored = samples.astype("float32"), "float32"
-        self._samples, self.shape, self.dtype = samples, samples.shape, ENGINE_TYPE[self._stored]
-        self._staged: tuple[Settings, HostFrames] | None = None  # the last whole result
-
-    def read(self, region: Region) -> np.ndarray:
-        """Return a region's samples."""
-        return self._samples[..., region.rows, region.columns].astype(self.dtype, copy=False)
-
-    def fetch(self, settings: Settings, region: Region) -> np.ndarray:
-        """Filter a region into a new array."""
-        result = np.empty((*self.shape[:-2], *region.shape), settings.dtype)
-        self.render(settings, region, Output(result.ctypes.data, result.nbytes))
-        return result
-
-    def render(self, settings: Settings, region: Region, out: Output) -> None:
-        """Filter a region into host memory. Raises ValueError if that is too small."""
-        if not (region.width and region.height and self._samples.size):
+        if not (region.width and region.height and samples.size):
             return
-        pointer, stages = out.checked(settings, region, prod(self.shape[:-2])), settings.in_stages()
-        if stages and (
-            region != Region.whole(self.shape)
-            or (settings.is_outline and settings.dtype != "uint8")
-        ):
-            self._whole_result(stages[0]).render(stages[1], region, out)
-        elif settings.is_volume:
-            self._render_volumes(settings, pointer)
+        if dtype == "float16" and not this_processor().reads_float16:
+            samples, dtype = samples.astype("float32"), "float32"
+        if one.operation != "volume":
+            _run(samples.ctypes.data, samples.shape, dtype, one, region, pointer)
+        elif frame.slab:
+            addresses, centre = [each.ctypes.data for each in frame.slab], frame.centre
+            _run_volume(addresses, samples.shape, dtype, one, range(centre, centre + 1), pointer)
         else:
-            run(self._samples.ctypes.data, self.shape, self._stored, settings, region, pointer)
+            for volume in samples.reshape(-1, *(1, *samples.shape)[-3:]):
+                first = volume.ctypes.data
+                slices = range(first, first + volume.nbytes, volume[0].nbytes)
+                _run_volume(slices, volume.shape[1:], dtype, one, range(len(volume)), pointer)
+                pointer += volume.size * size(one.dtype)
 
-    def _whole_result(self, settings: Settings) -> "HostFrames":
-        staged = self._staged  # which another thread may replace
-        if not staged or staged[0] != settings:
-            result = self.fetch(settings, Region.whole(self.shape))
-            staged = self._staged = settings, HostFrames(result)
-        return staged[1]
 
-    def _render_volumes(self, settings: Settings, out: int) -> None:
-        shape = self.shape[-2:]
-        if slab := self._slab:
-            addresses = [each.ctypes.data for each in slab.slices]
-            run_volume(addresses, shape, self._stored, settings, range(slab.own, slab.own + 1), out)
-            return
-        for volume in self._samples.reshape(-1, *(1, *self.shape)[-3:]):
-            first = volume.ctypes.data
-            slices = range(first, first + volume.nbytes, volume[0].nbytes)
-            run_volume(slices, shape, self._stored, settings, range(len(volume)), out)
-            out += volume.size * size(settings.dtype)
+def _run(
+    source: int, shape: tuple[int, ...], dtype: str, one: Pass, region: Region, out: int
+) -> None:
+    """Filter a region of each of the contiguous frames at an address."""
+    loop, args, threads, each = plan(shape, dtype, one, region, awake())
+    scratch = np.empty(threads * each + LINE, np.uint8) if each else None
+    aligned = 0 if scratch is None else (scratch.ctypes.data + LINE - 1) & -LINE
+    run_on_threads(threads, loop, args, source, out, aligned, each)
+    if one.operation == "outlines":
+        link(out, prod(shape), shape[-1])
+
+
+def _run_volume(
+    slices: Sequence[int], shape: tuple[int, ...], dtype: str, one: Pass, wanted: range, out: int
+) -> None:
+    """Filter the wanted slices of a volume. `slices` has the address of each."""
+    whole, depth, real = Region.whole(shape), len(slices), real_type(dtype)
+
+    def over(table: np.ndarray, source: str, each: Pass, part: range, result: int) -> None:
+        halo = each.radius or 1  # mirroring by one slice replicates the border
+        table = table[mirrored(np.arange(part.start - halo, part.stop + halo), depth)]
+        _run(table.ctypes.data, (len(part), *shape), source, each, whole, result)
+
+    given = np.array(slices, np.int64)
+    if not one.radius:
+        over(given, dtype, one, wanted, out)
+        return
+    count = PASS_PIXELS // prod(shape) + 1
+    along_z, in_plane, edges = one.split_smoothing(real)
+    smoothed, done = np.zeros(depth, np.int64), max(0, wanted.start - 1)
+    kept: deque[np.ndarray] = deque(maxlen=3)  # a part reads slices that the last two smoothed
+    for first in wanted[::count]:
+        part = range(first, min(first + count, wanted.stop))
+        if new := range(done, min(part.stop + 1, depth)):
+            blurred = np.empty((len(new), *shape), real)
+            kept.append(np.empty_like(blurred))
+            source, target = blurred.ctypes.data, kept[-1].ctypes.data
+            smoothed[new], done = target + np.arange(len(new)) * blurred[0].nbytes, new.stop
+            if along_z.radius:
+                over(given, dtype, along_z, new, source)
+                _run(source, blurred.shape, real, in_plane, whole, target)
+            else:
+                for z in new:
+                    _run(slices[z], shape, dtype, in_plane, whole, int(smoothed[z]))
+        offset = (first - wanted.start) * prod(shape) * size(one.dtype)
+        over(smoothed, real, edges, part, out + offset)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from sobelgl.engines.cpu import pooling
-from sobelgl.engines.cpu.arguments import Tile, Variant, parts, unpacked
+from sobelgl.engines.cpu.arguments import LoopVariant, Tile, parts, unpacked
 from sobelgl.engines.cpu.code import Code, Processor, once
-from sobelgl.engines.cpu.pixels import edge, finished, l1_of_pairs, widened
+from sobelgl.engines.cpu.pixels import edge, finished, widened
 from sobelgl.engines.cpu.smoothing import Smoother
 from sobelgl.engines.cpu.vectors import LINE, Array, Value, size
 
@@ -13,7 +13,7 @@ AHEAD = 4096  # bytes between the sample being read and the one being prefetched
 
 
 @once
-def compiled(kind: type["Loop"], variant: Variant, processor: Processor) -> int:
+def compiled(kind: type["PixelLoop"], variant: LoopVariant, processor: Processor) -> int:
     """Compile run(args, source, result, scratch, next_task), and return its address.
 
     Any number of threads may call it together. Each takes tasks until none is left. A task is some
@@ -25,12 +25,12 @@ def compiled(kind: type["Loop"], variant: Variant, processor: Processor) -> int:
     return code.compile()
 
 
-class Loop:
+class PixelLoop:
     """Emits the loop over a region's pixels."""
 
-    def __init__(self, code: Code, variant: Variant) -> None:
+    def __init__(self, code: Code, variant: LoopVariant) -> None:
         self.code, self.variant = code, variant
-        self.pointwise = variant.value in ("image", "given", "smoothed")  # with no neighbours
+        self.pointwise = not variant.measure  # whether a value needs no neighbours
         types = "uint8", variant.source, variant.result, "uint8", "int64"
         args, self.source, self.result, self.scratch, self.next_task = map(
             code.array, code.arguments, types
@@ -38,7 +38,7 @@ class Loop:
         self.args = unpacked(variant, args)
         self.sizes = self.args.sizes
         # Results fill a cache line, if the arithmetic leaves registers for that.
-        self.lanes = 16 if variant.value == "l2" or "float" in variant.result else 32
+        self.lanes = 16 if variant.measure == "l2" or "float" in variant.result else 32
 
     def take_tasks(self) -> None:
         """Emit the whole function's body."""
@@ -71,7 +71,7 @@ class Loop:
 
             def store(x: Value, values: Value, aligned: bool = False) -> None:
                 results = finished(variant, self.args, values)
-                (out + x).store(results, streaming=variant.large and aligned)
+                (out + x).store(results, streaming=variant.streamed and aligned)
 
             if variant.pooled:
                 pool = pooling.Pool(code, variant, self.args, tile.right - tile.left, self.scratch)
@@ -85,9 +85,7 @@ class Loop:
     def rows_of(self, tile: Tile, scratch: Array) -> Callable[[Value], list[Array]]:
         """Return a function that gives a row, smoothed, between those above and below it."""
         variant, sizes = self.variant, self.sizes
-        smoother = (
-            Smoother(self.code, variant, self.args, tile, scratch) if variant.smoothed else None
-        )
+        smoother = variant.smoothed and Smoother(self.code, variant, self.args, tile, scratch)
 
         def around(y: Value) -> list[Array]:
             rows = (y - 1).at_least(0), y, (y + 1).at_most(sizes.height - 1)
@@ -138,9 +136,6 @@ class Loop:
         """Return the image or its edges, from column `x` on."""
         if self.pointwise:
             return widened((rows[1] + x).load(lanes)).to(self.variant.real)
-        short = rows[0].dtype in ("int16", "uint16") and self.variant.value == "l1"
-        if short and lanes == 32 and self.code.processor.sums_pairs:
-            return l1_of_pairs([row + x for row in rows])
         return edge(self.code, self.variant, self.neighbours(rows, x, lanes))
 
     def neighbours(self, rows: list[Array], x: Value, lanes: int) -> list[list[Value]]:

@@ -1,15 +1,15 @@
 """The arithmetic at one pixel, from samples to the result that is stored."""
 
-from functools import partial, reduce
+from functools import reduce
 from math import nan
 from operator import add, or_
 
-from sobelgl.core.measures import MEASURES
-from sobelgl.core.settings import WHITE
-from sobelgl.engines.cpu.arguments import Arguments, Variant
+from sobelgl.engines.cpu.arguments import LoopArguments, LoopVariant
 from sobelgl.engines.cpu.code import Code
-from sobelgl.engines.cpu.rounding import magnitude
-from sobelgl.engines.cpu.vectors import Array, Value, intrinsic, llvm_type, size
+from sobelgl.engines.cpu.vectors import Value, intrinsic, llvm_type, size
+from sobelgl.filter.passes import WHITE
+
+ROUGH_INVERSE_ROOT = "x86.avx512.rsqrt14.ps.512"  # of 16 floats, to 14 bits
 
 
 def widened(sample: Value) -> Value:
@@ -21,69 +21,43 @@ def widened(sample: Value) -> Value:
     return sample.to("float64") if sample.dtype in ("int32", "uint32") else sample
 
 
-def edge(code: Code, variant: Variant, near: list[list[Value]]) -> Value:
+def measured(code: Code, measure: str, *gradients: Value) -> Value:
+    """Return a measure of gx, gy and, in a volume, gz."""
+    formulas = {
+        "l1": lambda: reduce(add, map(abs, gradients)),
+        "l2": lambda: magnitude(code, *gradients),
+        "x": lambda: gradients[0],
+        "y": lambda: gradients[1],
+        "z": lambda: gradients[2],
+    }
+    return formulas[measure]().to("float32")
+
+
+def edge(code: Code, variant: LoopVariant, near: list[list[Value]]) -> Value:
     """Return the edge value at the centre of 3x3 widened samples."""
     (a, b, c), (d, e, f), (g, h, i) = near
-    measure = MEASURES[variant.value].ridges_of or variant.value
-    if measure == "l1" and e.dtype == "int32":
+    if variant.measure == "l1" and e.dtype == "int32":
         # abs(gx) + abs(gy) is the larger of abs(gx + gy) and abs(gx - gy), which take fewer sums.
         across, down = f - d, h - b
         larger = abs((i - a) + (across + down)).at_least(abs((c - g) + (across - down)))
         return (larger * 2).to("float32")
-
-    gx, gy = gradient(code, variant, near)
-    formulas = {
-        "l1": lambda: abs(gx) + abs(gy),
-        "l2": lambda: magnitude(code, gx, gy),
-        "x": lambda: gx,
-        "y": lambda: gy,
-    }
-    value = formulas[measure]().to("float32")
+    value = measured(code, variant.measure, *gradient(near))
     if not variant.floats:
         return value
     # A missing sample spreads through the sums by itself, unless its weight is zero.
-    unweighted = {"x": [b, e, h], "y": [d, e, f]}.get(measure, [e])
+    unweighted = {"x": [b, e, h], "y": [d, e, f]}.get(variant.measure, [e])
     return reduce(or_, (sample.is_nan() for sample in unweighted)).choose(value.like(nan), value)
 
 
-def l1_of_pairs(rows: list[Array]) -> Value:
-    """Return l1 for 32 pixels of 16 bits, with AVX-512's sums of neighbouring samples.
-
-    l1 is twice the larger diagonal difference between the four 2x2 sums around a pixel.
-    """
-
-    def pairs(row: Array) -> Value:
-        samples = row.load(32) ^ (0x8000 if row.dtype == "uint16" else 0)  # the offset cancels
-        arguments = llvm_type("int32", 16), samples.ir, samples.like(1).ir
-        return Value(
-            samples.builder,
-            intrinsic(samples.builder, "x86.avx512.pmaddw.d.512", *arguments),
-            "int32",
-        )
-
-    # Each holds every second sum, starting one column before the first pixel, at it, or after it.
-    up, mid, down = ([pairs(row + column) for column in (-1, 0, 1)] for row in rows)
-    above, below = list(map(add, up, mid)), list(map(add, mid, down))
-    even, odd = (
-        abs(below[n + 1] - above[n]).at_least(abs(above[n + 1] - below[n])) for n in (0, 1)
-    )
-    return (even.shuffled(odd, [n // 2 + n % 2 * 16 for n in range(32)]) * 2).to("float32")
-
-
-def gradient(code: Code, variant: Variant, near: list[list[Value]]) -> tuple[Value, Value]:
+def gradient(near: list[list[Value]]) -> tuple[Value, Value]:
     """Return gx and gy at the centre of 3x3 widened samples."""
     (a, b, c), (d, _, f), (g, h, i) = near
-
-    weigh = partial(weighted, code, variant)
-    gx = weigh(difference(c, a), difference(f, d), difference(i, g))
-    return gx, weigh(difference(g, a), difference(h, b), difference(i, c))
+    gx = weighted(difference(c, a), difference(f, d), difference(i, g))
+    return gx, weighted(difference(g, a), difference(h, b), difference(i, c))
 
 
-def weighted(code: Code, variant: Variant, first: Value, middle: Value, last: Value) -> Value:
+def weighted(first: Value, middle: Value, last: Value) -> Value:
     """Return the sum with the weights 1 2 1."""
-    # Doubling is exact unless it overflows, as only floats' own differences can.
-    if middle.real and not variant.floats and code.processor.fuses:
-        return middle.apply("fma", 2, first + last)
     return (first + last) + middle * 2
 
 
@@ -95,10 +69,10 @@ def difference(a: Value, b: Value) -> Value:
     return (a - b).to("float32") if a.real else a - b
 
 
-def finished(variant: Variant, args: Arguments, value: Value) -> Value:
+def finished(variant: LoopVariant, args: LoopArguments, value: Value) -> Value:
     """Apply the threshold and the strength, and clamp to the result's type."""
-    image = variant.value == "image"
-    if variant.value == "smoothed":
+    image = variant.operation == "image"
+    if variant.operation == "smooth":
         return value
     if variant.mask:
         return -(abs(value) >= args.threshold).to(variant.result)  # every bit set, or none
@@ -114,3 +88,65 @@ def finished(variant: Variant, args: Arguments, value: Value) -> Value:
         return (value.at_least(0) if variant.floats or image else value).at_most(WHITE).to("int32")
     # One bit pattern for every NaN, and the one that NumPy uses.
     return value.is_nan().choose(value.like(nan), value)
+
+
+def multiply_add(code: Code, a: Value, b: Value, c: Value) -> Value:
+    """Return a * b + c, rounded once in float32 and twice in float64."""
+    if a.dtype == "float64":
+        return a * b + c
+    if code.processor.fuses:
+        return a.apply("fma", b, c)
+    # The product is exact in float64. An inexact sum is rounded to odd, which is never a
+    # tie, so that rounding it again gives what a single rounding would.
+    product, c = a.to("float64") * b.to("float64"), c.to("float64")
+    total = product + c
+    part = total - product
+    lost = (product - (total - part)) + (c - part)
+    bits = total.bits_as("int64")
+    toward_zero = ((bits ^ lost.bits_as("int64")) < 0).choose(bits - 1, bits)
+    return lost.differs(0).choose((toward_zero | 1).bits_as("float64"), total).to("float32")
+
+
+def magnitude(code: Code, *gradients: Value) -> Value:
+    """Return the root of the sum of squares with the bits that float64 gives, mostly without it."""
+    if len(gradients) > 2:
+        return _in_float64(code, *gradients)
+    gx, gy = (each.to("float32") for each in gradients)
+    general = _bracketed if gx.lanes == 16 and code.processor.slow_roots else _in_float64
+    if gradients[0].real:
+        return general(code, gx, gy)
+    total = gx * gx + gy * gy  # exact under 2**24, and then float32's root is the same
+    return code.either(
+        (total >= 2.0**24).any(), lambda: general(code, gx, gy), lambda: total.apply("sqrt")
+    )
+
+
+def _in_float64(_: Code, *gradients: Value) -> Value:
+    wide = (each.to("float64") for each in gradients)
+    return reduce(add, (each * each for each in wide)).apply("sqrt").to("float32")
+
+
+def _bracketed(code: Code, gx: Value, gy: Value) -> Value:
+    """Bracket the root by a Newton step taken a little short and a little long.
+
+    The two round differently for a few pixels in a million, which are redone in float64.
+    """
+
+    def fma(a: Value, b: Value | float, c: Value | float) -> Value:
+        return a.apply("fma", b, c)
+
+    # In this order, a NaN on either side ends up in one of the two.
+    large, small = abs(gx).at_least(abs(gy)), abs(gy).at_most(abs(gx))
+    square = large * large
+    total = fma(small, small, square)
+    lost = fma(large, large, -square) + fma(small, small, square - total)
+    positive = (total + 2.0**-120).ir
+    operands = positive.type, positive, positive, llvm_type("int16")(-1)
+    rough = Value(gx.builder, intrinsic(gx.builder, ROUGH_INVERSE_ROOT, *operands), "float32")
+    inverse = rough * fma(total * rough, rough * -0.5, 1.5)
+    root = total * inverse
+    twice_the_step = (fma(-root, root, total) + lost) * inverse
+    short, long = (fma(twice_the_step, 0.5 + margin, root) for margin in (-(2.0**-19), 2.0**-19))
+    out_of_range = (large > 2.0**60) | ((large < 2.0**-40) & (large > 0))
+    undecided = (short.differs(long) | out_of_range).any()
+    return code.either(undecided, lambda: _in_float64(code, gx, gy), lambda: short)

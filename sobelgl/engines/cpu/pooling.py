@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import nan
 
-from sobelgl.engines.cpu.arguments import Arguments, Variant, parts
+from sobelgl.engines.cpu.arguments import LoopArguments, LoopVariant, parts
 from sobelgl.engines.cpu.code import Code, Variable
 from sobelgl.engines.cpu.vectors import Array, Value
 
@@ -19,9 +19,9 @@ class Pool:
     """
 
     def __init__(
-        self, code: Code, variant: Variant, args: Arguments, span: Value, scratch: Array
+        self, code: Code, variant: LoopVariant, args: LoopArguments, span: Value, scratch: Array
     ) -> None:
-        self._code, self._variant, self._mean = code, variant, variant.value == "image"
+        self._code, self._variant, self._mean = code, variant, variant.operation == "image"
         dtype, self._initial = ("float64", 0) if self._mean else ("float32", -1)
         self._planes = [scratch.of(dtype), scratch.of(dtype) + args.sizes.pitch]
         if not (self._mean or variant.signed):

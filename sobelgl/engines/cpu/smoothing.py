@@ -10,12 +10,11 @@ first is divided by it.
 
 from math import nan
 
-from sobelgl.core.settings import MAX_RADIUS
-from sobelgl.engines.cpu.arguments import Arguments, Tile, Variant, parts
+from sobelgl.engines.cpu.arguments import LoopArguments, LoopVariant, Tile, parts
 from sobelgl.engines.cpu.code import Code, Variable
-from sobelgl.engines.cpu.pixels import widened
-from sobelgl.engines.cpu.rounding import multiply_add
+from sobelgl.engines.cpu.pixels import multiply_add, widened
 from sobelgl.engines.cpu.vectors import Array, Value, size
+from sobelgl.filter.passes import MAX_RADIUS
 
 GROUP = 4  # neighbours whose sums are in registers together
 KEPT = 8  # smoothed rows: a group and the three rows before it, rounded up to a power of 2
@@ -32,12 +31,12 @@ def pitch(width: int, radius: int) -> int:
     return (parts(width + 2 * radius + OVERRUN, 64) | 1) * 64
 
 
-def column_bytes(variant: Variant, radius: int) -> int:
+def column_bytes(variant: LoopVariant, radius: int) -> int:
     """Return the scratch memory that each column uses while no sample is missing."""
     return (SOURCE + 2 * radius + GROUP) * size(variant.real)
 
 
-def scratch_bytes(variant: Variant, pitch: int, radius: int) -> int:
+def scratch_bytes(variant: LoopVariant, pitch: int, radius: int) -> int:
     """Return the scratch memory that one thread needs."""
     return 3 * TABLE * 8 + pitch * column_bytes(variant, radius) * (2 if variant.floats else 1)
 
@@ -46,7 +45,7 @@ class Smoother:
     """Smooths a tile from its top down, as its rows are asked for."""
 
     def __init__(
-        self, code: Code, variant: Variant, args: Arguments, tile: Tile, scratch: Array
+        self, code: Code, variant: LoopVariant, args: LoopArguments, tile: Tile, scratch: Array
     ) -> None:
         self._code, self._variant, self._args, self._frame = code, variant, args, tile.frame
         self._radius, self._pitch = radius, pitch = args.sizes.radius, args.sizes.pitch
@@ -158,7 +157,7 @@ class Smoother:
                 (self._rows + ((self._phases + n).load() + x // GROUP)).store(phase)
         coming = self._source_row(y + self._radius + GROUP) + self._left
         with code.range(0, self._columns, GROUP * lanes) as x:
-            (coming + x).prefetch(GROUP * lanes)  # memory has nothing else to do meanwhile
+            (coming + x).prefetch(GROUP * lanes)  # while the sums keep the core busy
             totals = self._sums(self._phases, x // GROUP, self._args.weights)
             for n, total in enumerate(_interleaved(totals)):
                 (out + x + n * lanes).store(total)

@@ -42,8 +42,8 @@ def cubin(kernel: str, macros: Macros, architecture: int) -> bytes:
         _call(nvrtc().nvrtcCompileProgram, program, len(options), [o.encode() for o in options])
         return _output(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN)
     except CudaError as error:
-        log = program_log(program)
-        raise CudaError(f"{kernel}.cu: {error}\n{log}") from None
+        log = _output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog)
+        raise CudaError(f"{kernel}.cu: {error}\n" + log.decode().strip("\0")) from None
     finally:
         _call(nvrtc().nvrtcDestroyProgram, program)
 
@@ -62,11 +62,7 @@ def check_compiler(architecture: int) -> None:
             f"the driver supports CUDA {installed}, which is older than NVRTC {compiler}; "
             f"update the driver, or {driver.USE_CUDA_12}"
         )
-    if architecture not in (
-        known := _call(
-            nvrtc().nvrtcGetSupportedArchs,
-        )
-    ):
+    if architecture not in (known := _call(nvrtc().nvrtcGetSupportedArchs)):
         upgrade = "pip install --upgrade nvidia-cuda-nvrtc" + "-cu12" * (installed == 12)
         remedy = driver.USE_CUDA_12 if architecture < min(known) else upgrade
         version = "{}.{}".format(*nvrtc_version())
@@ -76,12 +72,6 @@ def check_compiler(architecture: int) -> None:
 def nvrtc() -> Any:
     """Return NVRTC's bindings."""
     return driver.library("cuda.bindings.nvrtc")
-
-
-def program_log(program: Any) -> str:
-    """Return the compiler's messages."""
-    log = _output(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog)
-    return log.decode().strip("\0")
 
 
 def _output(program: Any, get_size: Any, get: Any) -> bytes:

@@ -4,35 +4,37 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from itertools import count
 
 import numpy as np
 
 from sobelgl.core.errors import Cleanup
-from sobelgl.core.settings import Region, Settings
-from sobelgl.core.volumes import Pixels, Slab
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.context import Context
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.launch import MAX_ROWS, Kernels
 from sobelgl.engines.cuda.memory import DeviceArray, Scratch, copy_frame
-from sobelgl.engines.cuda.passes import Passes
-from sobelgl.engines.cuda.textures import MAX_PITCH, Textures
+from sobelgl.engines.cuda.steps import Steps
+from sobelgl.engines.cuda.textures import MAX_PITCH, TILE, Textures
 from sobelgl.engines.cuda.variants import kernel_for
-from sobelgl.engines.interface import Output
+from sobelgl.engines.frame import Engine, Frame, WholeFrameCache
+from sobelgl.filter.passes import Pass, Region
 
 
-class CudaEngine:
-    """An `Engine` on a GPU. Any thread may call it, but the one that opened it must close it."""
+class CudaEngine(Engine):
+    """An engine on a GPU. The thread that opened it must close it."""
 
     name = "cuda"
+    context: Context
+    device: int
 
     def __init__(self, device: int | None = None, *, borrow: bool = True) -> None:
         self._lock = threading.RLock()
         self._textures = Textures(self.wait)
         self._scratch = defaultdict[object, Scratch](lambda: Scratch(self.wait))  # by purpose
-        self._staged: tuple[object, DeviceArray] | None = None  # the last whole result, and of what
+        self.cache = WholeFrameCache()  # for all its frames, as there is memory for one result
         with Cleanup() as cleanup:
             self.context = Context(device, borrow=borrow)
             cleanup.defer(self.context.close)
@@ -41,7 +43,7 @@ class CudaEngine:
                 self.kernels = Kernels(self.context.architecture)
                 flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
                 self._stream = driver.pycuda().Stream(int(flags))
-            self.stream: int = self._stream.handle
+            self.stream = self._stream.handle
             cleanup.defer(self._release)
             self._cleanup = cleanup.pop_all()
 
@@ -53,59 +55,59 @@ class CudaEngine:
         """Wait for the engine's stream. Its context must be current."""
         cu.cuStreamSynchronize(self.stream)
 
-    def load(self, pixels: Pixels, slot: int = 0) -> "DeviceFrame":
-        """Upload a frame or a slab, which stays until the next one in that slot."""
+    def load(self, frame: Frame, plane: int = 0) -> "DeviceFrame":
+        """Upload a frame, which stays until the next one. Its colours follow when they are used."""
+        if isinstance(frame, DeviceFrame):
+            return frame
         with self._locked():
-            return self._upload(Slab.of(pixels), f"loaded {slot}")
+            loaded = self._upload(frame, f"plane {plane}")
+        if colour := frame.colour:
+            loaded.colour = cache(lambda: list(map(self.load, colour(), (1, 2, 3))))
+        return loaded
 
-    def fetch(self, pixels: Pixels, settings: Settings, region: Region) -> np.ndarray:
-        """Filter a region of a host frame, uploading only the rows that it needs."""
-        slab, region = Slab.of(pixels).rows_for(settings, region)
+    def run(self, frame: Frame, one: Pass, region: Region, pointer: int) -> None:
+        """Queue a pass on a frame that has been loaded, into the GPU's memory."""
+        assert isinstance(frame, DeviceFrame)
+        self._queue(frame, one, region, DeviceArray.dense(pointer, (1, *region.shape), one.dtype))
+
+    def fetch(self, frame: Frame, one: Pass, region: Region) -> np.ndarray:
+        """Return the results in a new NumPy array. A frame on the host is uploaded in part."""
         with self._locked():
-            return self.filtered(self._upload(slab, "input"), settings, region)
+            if not isinstance(frame, DeviceFrame):
+                frame, region = frame.rows_for(one, region)
+                frame = self._upload(frame, "input")
+            out = self._scratch["output"].array((1, *region.shape), one.dtype, align=1)
+            self._queue(frame, one, region, out)
+            return self.download(out.part(0))
+
+    def filtered(self, frame: "DeviceFrame", one: Pass) -> "DeviceFrame":
+        """Queue a pass on a whole frame. Its result stays on the GPU until the next call."""
+        with self._locked():
+            out = self._scratch["whole"].array((1, *frame.shape), one.dtype)
+            self._queue(frame, one, Region.whole(frame.shape), out)
+        return DeviceFrame(samples=out.part(0), slab=out, engine=self)
 
     def filter(
         self,
         frames: DeviceArray,
-        settings: Settings,
+        one: Pass,
         region: Region,
         out: DeviceArray,
         stream: int,
         nodata: float | None = None,
     ) -> None:
-        """Queue the filter on one frame, or on a run of `stacks`."""
-        if settings.kernel == "texture" and frames.strides[-2] > MAX_PITCH:
-            settings = settings._replace(kernel="tuned")
+        """Queue a pass that takes one kernel, on a frame or on a run of `stacks`."""
+        if one.kernel == "texture" and frames.strides[-2] > MAX_PITCH:
+            one = one._replace(kernel="tuned")
+        textured, side = kernel_for(one, frames.dtype) == "texture", max(1, TILE // region.step)
         with self._locked():
-            if kernel_for(settings, frames.dtype) == "texture":
-                parts = self._textures.cover(frames, region)
-            else:
-                parts = ((0, frames, part, part) for part in region.tiles(region.width, MAX_ROWS))
-            for texture, pixels, inner, part in parts:
+            for part in region.tiles(*((side, side) if textured else (region.width, MAX_ROWS))):
+                texture, pixels, inner = 0, frames, part
+                if textured:
+                    texture, pixels, inner = self._textures.of(frames, part)
                 target = out if part == region else out.crop(*part.within(region))
-                launch = self.kernels.filter(pixels, target, settings, inner, nodata)
+                launch = self.kernels.filter(pixels, target, one, inner, nodata)
                 launch(pixels.pointer, target.pointer, stream, texture=texture)
-
-    def draw(
-        self, frame: "DeviceFrame", settings: Settings, region: Region, out: DeviceArray
-    ) -> None:
-        """Queue the filter on a region. What needs the whole frame is kept for the next region."""
-        source = frame.samples
-        with self._locked():
-            if stages := settings.in_stages():
-                whole, settings = stages
-                if not self._staged or self._staged[0] != (frame, whole):
-                    self._staged = None  # in case this fails
-                    self._staged = (frame, whole), self._filter_whole(frame, whole)
-                source = self._staged[1]
-            self.filter(source, settings, region, out, self.stream)
-
-    def filtered(self, frame: "DeviceFrame", settings: Settings, region: Region) -> np.ndarray:
-        """Filter a region of a frame on the GPU into a new NumPy array."""
-        with self._locked():
-            out = self._scratch["output"].array(region.shape, settings.dtype, align=1)
-            self.draw(frame, settings, region, out)
-            return self.download(out)
 
     def download(self, frame: DeviceArray) -> np.ndarray:
         """Copy a frame to the host."""
@@ -115,23 +117,27 @@ class CudaEngine:
             self.wait()
         return samples
 
-    def _filter_whole(self, frame: "DeviceFrame", settings: Settings) -> DeviceArray:
+    def _queue(self, frame: "DeviceFrame", one: Pass, region: Region, out: DeviceArray) -> None:
+        if not one.needs_whole_frame:
+            self.filter(frame.samples, one, region, out.part(0), self.stream)
+            return
         numbers = count()
 
         def temporary(shape: tuple[int, ...], dtype: str) -> DeviceArray:
             return self._scratch[next(numbers)].array(shape, dtype)
 
-        out = temporary((1, *frame.shape), settings.dtype)
-        source = frame.slab if settings.is_volume else frame.slab.slices(frame.own, 1)
-        Passes(self.kernels, self.stream, temporary).filter(source, out, settings, front=frame.own)
-        return out.part(0)
+        source = frame.slab if one.operation == "volume" else frame.slab.slices(frame.centre, 1)
+        with self._locked():
+            Steps(self.kernels, self.stream, temporary).filter(source, out, one, None, frame.centre)
 
-    def _upload(self, slab: Slab, purpose: str) -> "DeviceFrame":
-        shape = len(slab.slices), *slab.samples.shape
-        held = self._scratch[purpose].array(shape, slab.samples.dtype.name)
-        for z, samples in enumerate(slab.slices):
-            copy_frame(held.part(z), samples, self._stream)
-        return DeviceFrame(self, held, slab.own)
+    def _upload(self, frame: Frame, purpose: str) -> "DeviceFrame":
+        slices = frame.slab or [frame.samples]
+        slab = self._scratch[purpose].array((len(slices), *frame.shape), frame.samples.dtype.name)
+        for z, samples in enumerate(slices):
+            copy_frame(slab.part(z), samples, self._stream)
+        kept = {field.name: getattr(frame, field.name) for field in fields(Frame)}
+        kept.update(samples=slab.part(frame.centre), slab=slab, engine=self)
+        return DeviceFrame(**kept)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -149,38 +155,23 @@ class CudaEngine:
             del self._stream
 
 
-@dataclass(frozen=True, eq=False)
-class DeviceFrame:
-    """A `Loaded` frame on the GPU."""
+@dataclass(eq=False, kw_only=True)
+class DeviceFrame(Frame):
+    """A frame in a GPU's memory."""
 
+    samples: DeviceArray  # type: ignore[assignment]
+    slab: DeviceArray  # type: ignore[assignment]
     engine: CudaEngine
-    slab: DeviceArray  # the frame, among any slices around it
-    own: int = 0
 
     @property
-    def samples(self) -> DeviceArray:
-        """The frame itself."""
-        return self.slab.part(self.own)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Rows and columns."""
-        return self.samples.shape
-
-    @property
-    def dtype(self) -> str:
-        """The samples' type."""
-        return self.samples.dtype
-
-    def render(self, settings: Settings, region: Region, out: Output) -> None:
-        """Queue the filter into device memory."""
-        rows = DeviceArray.dense(out.checked(settings, region), region.shape, settings.dtype)
-        self.engine.draw(self, settings, region, rows)
-
-    def fetch(self, settings: Settings, region: Region) -> np.ndarray:
-        """Filter a region into a new NumPy array."""
-        return self.engine.filtered(self, settings, region)
+    def cache(self) -> WholeFrameCache:
+        """Where the result of `filtered` is kept."""
+        return self.engine.cache
 
     def read(self, region: Region) -> np.ndarray:
         """Copy a region's samples to the host."""
         return self.engine.download(self.samples.crop(region.rows, region.columns))
+
+    def filtered(self, one: Pass) -> Frame:
+        """Return the result of a pass on the whole frame, on the GPU."""
+        return self.engine.filtered(self, one)

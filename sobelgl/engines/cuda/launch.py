@@ -11,15 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sobelgl.core.gaussian import plane_weights
-from sobelgl.core.measures import MEASURES
 from sobelgl.core.samples import nodata_range, real_type
-from sobelgl.core.settings import Region, Settings
-from sobelgl.engines.cuda.arguments import Arguments, Copy
+from sobelgl.engines.cuda import variants
 from sobelgl.engines.cuda.compile import check_compiler, cubin
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout
-from sobelgl.engines.cuda.variants import Form, Variant, copy_variant, filter_variant, vector_length
+from sobelgl.engines.cuda.variants import (
+    CopyArguments,
+    FilterArguments,
+    Form,
+    Variant,
+    filter_variant,
+)
+from sobelgl.filter import MEASURES
+from sobelgl.filter.gaussian import plane_weights
+from sobelgl.filter.passes import Pass, Region
 
 MAX_ROWS = 65535  # of the result in one launch: the limit of a grid's second axis
 ALIGNMENT = 32  # of the widest vector; a plan depends on pointers only through this
@@ -32,7 +38,7 @@ class Launch(NamedTuple):
     functions: tuple[Any, ...]  # launched in turn
     grid: tuple[int, int, int]
     threads: int
-    argument: Arguments | Copy
+    argument: FilterArguments | CopyArguments
 
     def __call__(self, source: int, result: int, stream: int, **fields: int) -> None:
         """Queue the launch on a stream. `fields` are further values for its argument."""
@@ -67,26 +73,25 @@ class Kernels:
         self,
         source: DeviceArray,
         result: DeviceArray,
-        settings: Settings,
+        one: Pass,
         region: Region,
         nodata: float | None = None,
     ) -> Launch:
         """Return the launch that filters a region of one frame, or of each in a run of `stacks`."""
-        source, result = (each.at(each.pointer % ALIGNMENT) for each in (source, result))
-        return self._filters(source, result, settings, region, nodata)
+        source, result = (DeviceArray(a.pointer % ALIGNMENT, *a[1:]) for a in (source, result))
+        return self._filters(source, result, one, region, nodata)
 
     def strided(
-        self, source: DeviceArray, result: DeviceArray, settings: Settings, nodata: float | None
+        self, source: DeviceArray, result: DeviceArray, one: Pass, nodata: float | None
     ) -> Launch:
         """Return the launch for (frames, channels, rows, columns) with any column stride."""
         whole, size = Region.whole(source.shape), ITEM_SIZE[source.dtype]
-        args = _arguments(source, result, settings, whole, nodata)
+        args = _arguments(source, result, one, whole, nodata)
         args.depth, args.column_stride = source.shape[1], source.strides[3] // size
         args.source_channel = source.strides[1] // size
         args.result_channel = result.strides[1] // ITEM_SIZE[result.dtype]
-        variant = filter_variant(
-            settings, source.dtype, Form(nodata=nodata is not None, strided=True)
-        )
+        form = Form(nodata=nodata is not None, strided=True)
+        variant = filter_variant(one, source.dtype, form)
         threads = whole.width * -(-whole.height // variant.rows)
         grid = -(-threads // variant.threads), 1, source.shape[0]
         return Launch(self._functions(variant), grid, variant.threads, args)
@@ -100,9 +105,8 @@ class Kernels:
         level: int = 0,
     ) -> None:
         """Queue a copy between arrays of one shape, subtracting `level` from 64-bit integers."""
-        self.copy(source.layout, result.layout, nodata, level)(
-            source.pointer, result.pointer, stream
-        )
+        launch = self.copy(source.layout, result.layout, nodata, level)
+        launch(source.pointer, result.pointer, stream)
 
     def range_of(
         self, source: DeviceArray, nodata: float | None, room: int, stream: int
@@ -114,9 +118,8 @@ class Kernels:
         limits = np.iinfo(source.dtype)
         found = np.array([limits.max, limits.min], source.dtype)
         cu.cuMemcpyHtoDAsync(room, found.ctypes.data, found.nbytes, stream)
-        self.copy(source.layout, source.layout, nodata, kernel="range")(
-            source.pointer, room, stream
-        )
+        launch = self.copy(source.layout, source.layout, nodata, kernel="range")
+        launch(source.pointer, room, stream)
         cu.cuMemcpyDtoHAsync(found.ctypes.data, room, found.nbytes, stream)
         cu.cuStreamSynchronize(stream)
         low, high = found.tolist()
@@ -131,16 +134,12 @@ class Kernels:
         colour: tuple[int, int] = (0, 0),
         kernel: str = "convert",
     ) -> Launch:
-        *leading, width = source.shape
-        variant = copy_variant(
-            source.dtype, result.dtype, bool(colour[0]), kernel, len(leading) + 1
-        )
+        (*leading, width), axes = source.shape, len(source.shape)
+        variant = variants.copy_variant(source.dtype, result.dtype, bool(colour[0]), kernel, axes)
         lane_bits = ((min(width, variant.span) - 1) // 4).bit_length()
-        across, down = (
-            -(-width // variant.span),
-            -(-prod(leading) // (variant.threads >> lane_bits)),
-        )
-        args = Copy(
+        across = -(-width // variant.span)
+        down = -(-prod(leading) // (variant.threads >> lane_bits))
+        args = CopyArguments(
             source_strides=source.strides[::-1],
             result_strides=result.strides[::-1],
             lengths=source.shape[::-1],
@@ -151,13 +150,8 @@ class Kernels:
             tiles_across=across,
             lane_bits=lane_bits,
         )
-        wide = (
-            "float64"
-            if "float" in source.dtype
-            else "uint64"
-            if source.dtype == "uint64"
-            else "int64"
-        )
+        integer = "uint64" if source.dtype == "uint64" else "int64"
+        wide = "float64" if "float" in source.dtype else integer
         limits = np.array(_missing_range(nodata, source.dtype), wide)
         memmove(args.nodata, limits.ctypes.data, limits.nbytes)
         return Launch(self._functions(variant), (across * down, 1, 1), variant.threads, args)
@@ -166,30 +160,27 @@ class Kernels:
         self,
         source: DeviceArray,
         result: DeviceArray,
-        settings: Settings,
+        one: Pass,
         region: Region,
         nodata: float | None = None,
     ) -> Launch:
         # The filter is symmetric, so it reads a transposed frame by rows and transposes the result.
         if transposed := not source.in_rows:
             source, region = source.transposed, Region.whole(source.transposed.shape)
-            settings = settings._replace(
-                measure=MEASURES[settings.measure].transposed or settings.measure
-            )
-        args, (x, _, width, _, step) = _arguments(source, result, settings, region, nodata), region
+            if other := MEASURES[one.measure].transposed:
+                one = one._replace(measure=other)
+        args, (x, _, width, _, step) = _arguments(source, result, one, region, nodata), region
         read, written = _in_samples(source), _in_samples(result)
-        pooled, length = step > 1, vector_length(source.dtype, result.dtype, step > 1)
+        pooled, length = step > 1, variants.vector_length(source.dtype, result.dtype, step > 1)
         stored = [step] if pooled else [] if transposed else [width, *written]
         aligned = not any(place % length for place in (*read, args.width, x, *stored))
         in_step = not (pooled or transposed or (args.source_pitch - args.result_pitch) % length)
-        form = Form(
-            pooled, aligned, in_step * args.source_pitch % length, transposed, nodata is not None
-        )
-        variant = filter_variant(settings, source.dtype, form)
+        drift = args.source_pitch % length if in_step else 0
+        form = Form(pooled, aligned, drift, transposed, nodata is not None)
+        variant = filter_variant(one, source.dtype, form)
         slack = (length - 1) * (variant.kernel == "tuned" and not aligned and not transposed)
-        grid = _grid(
-            variant, region, slack, source.shape[0] if len(source.shape) == 3 else 1, args.slices
-        )
+        frames = source.shape[0] if len(source.shape) == 3 else 1
+        grid = _grid(variant, region, slack, frames, args.slices)
         return Launch(self._functions(variant), grid, variant.threads, args)
 
     def _functions(self, variant: Variant) -> tuple[Any, ...]:
@@ -204,12 +195,12 @@ class Kernels:
 def _arguments(
     source: DeviceArray,
     result: DeviceArray,
-    settings: Settings,
+    one: Pass,
     region: Region,
     nodata: float | None,
-) -> Arguments:
+) -> FilterArguments:
     x, y, width, height, step = region
-    args = Arguments(
+    args = FilterArguments(
         width=source.shape[-1],
         height=source.shape[-2],
         left=x,
@@ -217,20 +208,20 @@ def _arguments(
         right=x + width,
         bottom=y + height,
         step=step,
-        strength=settings.strength,
-        threshold=settings.threshold,
-        low=settings.low,
+        strength=one.strength,
+        threshold=one.threshold,
+        low=one.low,
         depth=source.shape[0],
         slices=result.shape[0],
-        z_scale=settings.scales[0],
-        y_scale=settings.scales[1],
-        black=settings.black,
+        z_scale=one.scales[0],
+        y_scale=one.scales[1],
+        black=one.black,
         nodata=_missing_range(nodata, source.dtype),
     )
     _, args.source_stride, args.source_pitch = _in_samples(source)
     _, args.result_stride, args.result_pitch = _in_samples(result)
-    if settings.radius:
-        taps = plane_weights(settings, real_type(source.dtype))
+    if one.radius:
+        taps = plane_weights(one, real_type(source.dtype))
         memmove(args.weights, taps.ctypes.data, taps.nbytes)
     return args
 
@@ -260,4 +251,4 @@ def _in_samples(array: DeviceArray) -> tuple[int, int, int]:
 
 
 def _missing_range(nodata: float | None, dtype: str) -> tuple[float, float]:
-    return (None if nodata is None else nodata_range(nodata, dtype)) or (1, 0)  # which is empty
+    return (None if nodata is None else nodata_range(nodata, dtype)) or (1, 0)  # an empty range

@@ -61,10 +61,6 @@ class DeviceArray(NamedTuple):
         shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (self.shape, self.strides))
         return DeviceArray(self.pointer, shape, strides, self.dtype)
 
-    def at(self, pointer: int) -> "DeviceArray":
-        """Return the same layout at another address."""
-        return DeviceArray(pointer, self.shape, self.strides, self.dtype)
-
     def overlaps(self, other: "DeviceArray") -> bool:
         """Return whether two arrays share any memory."""
         if abs(self.pointer - other.pointer) >= _extent(self.layout) + _extent(other.layout):
@@ -142,15 +138,11 @@ def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
         return
     for first in range(0, prod(leading), 65535):
         frames = min(65535, prod(leading) - first)
-        yield tuple(
-            DeviceArray(
-                a.pointer + first * stride,
-                (frames, *a.shape[-2:]),
-                (stride, *a.strides[-2:]),
-                a.dtype,
-            )
-            for a, stride in zip(arrays, even, strict=True)
-        )
+        runs = []
+        for array, stride in zip(arrays, even, strict=True):
+            shape, steps = (frames, *array.shape[-2:]), (stride, *array.strides[-2:])
+            runs.append(DeviceArray(array.pointer + first * stride, shape, steps, array.dtype))
+        yield tuple(runs)
 
 
 class Scratch:

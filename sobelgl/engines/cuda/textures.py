@@ -1,11 +1,11 @@
 """Texture objects over a frame, for the sample's texture kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from sobelgl.core.settings import Region
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import DeviceArray
+from sobelgl.filter.passes import Region
 
 # A texture has at most 65,000 rows. One that starts on a multiple of TILE is aligned, and holds
 # any part of a region up to TILE a side, with its border.
@@ -23,20 +23,15 @@ class Textures:
         self._wait = wait
         self._objects: dict[DeviceArray, Any] = {}
 
-    def cover(
-        self, frame: DeviceArray, region: Region
-    ) -> Iterator[tuple[int, DeviceArray, Region, Region]]:
-        """Yield, for each part of a region: a texture, its pixels, the part in those, the part."""
-        side = max(1, TILE // region.step)
-        for part in region.tiles(side, side):
-            left, top = (max(0, start - 1) // TILE * TILE for start in (part.x, part.y))
-            pixels = frame.crop(slice(top, top + SIDE), slice(left, left + SIDE))
-            if pixels not in self._objects:
-                if len(self._objects) >= 16:
-                    self.destroy()
-                self._objects[pixels] = _create(pixels)
-            inner = part._replace(x=part.x - left, y=part.y - top)
-            yield int(self._objects[pixels]), pixels, inner, part
+    def of(self, frame: DeviceArray, part: Region) -> tuple[int, DeviceArray, Region]:
+        """Return a texture for a region of up to TILE a side, its pixels, and the region in it."""
+        left, top = (max(0, start - 1) // TILE * TILE for start in (part.x, part.y))
+        pixels = frame.crop(slice(top, top + SIDE), slice(left, left + SIDE))
+        if pixels not in self._objects:
+            if len(self._objects) >= 16:
+                self.destroy()
+            self._objects[pixels] = _create(pixels)
+        return int(self._objects[pixels]), pixels, part._replace(x=part.x - left, y=part.y - top)
 
     def destroy(self) -> None:
         """Wait for the work that may use them, then destroy them all."""

@@ -1,14 +1,13 @@
-"""Chooses a kernel's compile-time variant, and the shape of its blocks."""
+"""What a kernel is given: its variant's macros at compile time, and its argument at each launch."""
 
+from ctypes import Structure, c_char, c_double, c_float, c_int, c_int64, c_uint, c_uint64
 from typing import NamedTuple
 
-from sobelgl.core.measures import MEASURES
 from sobelgl.core.samples import real_type
-from sobelgl.core.settings import Settings
-from sobelgl.engines.cuda.arguments import Arguments, Copy, layout
 from sobelgl.engines.cuda.compile import C_TYPES, Macros
 from sobelgl.engines.cuda.memory import ITEM_SIZE
 from sobelgl.engines.cuda.textures import FORMATS
+from sobelgl.filter.passes import MAX_RADIUS, Pass
 
 # Threads, span and rows, for the kernels in which they are fixed. Each says what it does with them.
 BLOCKS = {
@@ -17,6 +16,41 @@ BLOCKS = {
     "volume": (128, 8, 4),
     "strided": (128, 1, 8),
 }
+
+
+class FilterArguments(Structure):
+    """The struct in pixel.cuh."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("source", "result", "texture", "links")),
+        *((name, c_int64) for name in ("source_stride", "result_stride")),
+        *((name, c_int64) for name in ("source_channel", "result_channel", "column_stride")),
+        *((name, c_uint) for name in ("source_pitch", "result_pitch")),
+        *((name, c_int) for name in ("width", "height", "left", "top", "right", "bottom", "step")),
+        *((name, c_int) for name in ("depth", "front", "slices")),
+        *((name, c_float) for name in ("strength", "threshold", "low", "z_scale", "y_scale")),
+        ("black", c_double),
+        ("nodata", c_double * 2),
+        ("weights", c_char * 16 * (MAX_RADIUS + 1)),  # floats or doubles
+    )
+
+
+class CopyArguments(Structure):
+    """The struct in copy.cuh."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("source", "result")),
+        *((name, c_int64 * 64) for name in ("source_strides", "result_strides", "lengths")),
+        *((name, c_int64) for name in ("rows", "channel_stride", "plane_stride")),
+        ("nodata", c_char * 8 * 2),  # doubles, or 64-bit integers
+        ("level", c_uint64),
+        *((name, c_uint) for name in ("tiles_across", "lane_bits")),
+    )
+
+
+def _offsets(struct: type[Structure], name: str) -> str:
+    """Return a C++ condition, which a kernel asserts, that its struct agrees with this one."""
+    return "&&".join(f"FIELD({name},{n},{getattr(struct, n).offset})" for n, *_ in struct._fields_)
 
 
 class Variant(NamedTuple):
@@ -40,50 +74,50 @@ class Form(NamedTuple):
     strided: bool = False
 
 
-def kernel_for(settings: Settings, source: str) -> str:
+def kernel_for(one: Pass, source: str) -> str:
     """Return the kernel's name. The sample's do not smooth, and textures hold only some types."""
-    if settings.radius:
-        return "smooth_z" if settings.stage == "z_smoothed" else "smooth"
-    if settings.is_volume:
-        return "volume"
-    if settings.is_outline:
-        return "outlines"
-    if settings.stage == "given" or (settings.is_image and settings.kernel != "tuned"):
+    if one.operation == "copy" or (one.operation == "image" and one.kernel != "tuned"):
         return "image"
-    return "tuned" if settings.kernel == "texture" and source not in FORMATS else settings.kernel
+    if one.operation not in ("edges", "image"):
+        return one.operation
+    if one.radius:
+        return "smooth"
+    return "tuned" if one.kernel == "texture" and source not in FORMATS else one.kernel
 
 
-def filter_variant(settings: Settings, source: str, form: Form) -> Variant:
-    """Return the variant that filters samples of this type with these settings."""
-    kernel, pooled = "strided" if form.strided else kernel_for(settings, source), form.pooled
+def filter_variant(one: Pass, source: str, form: Form) -> Variant:
+    """Return the variant that runs a pass on samples of this type."""
+    kernel, pooled = "strided" if form.strided else kernel_for(one, source), form.pooled
     form = form if kernel == "tuned" else Form(pooled, nodata=form.nodata)
-    if settings.value == "l2":  # eight unrolled rows of it overflow the instruction cache
+    long_column = one.radius > (24 if real_type(source) == "float64" else 32)
+    long_column &= kernel == "smooth_z" or source == "float64"  # see gaussian.cuh
+    if one.measure == "l2":  # eight unrolled rows of it overflow the instruction cache
         form = form._replace(drift=0)
     if kernel == "tuned":
-        threads, rows = _tuned_block(settings.value, form)
-        span = 30 * vector_length(source, settings.dtype, pooled)
+        threads, rows = _tuned_block(one.measure, form)
+        span = 30 * vector_length(source, one.dtype, pooled)
     elif kernel == "smooth":
         # As deep as 48 KB of shared memory allow. Floats need a second plane, for their holes.
         planes = (1 + ("float" in source or form.nodata)) * ITEM_SIZE[real_type(source)] // 4
         threads, rows = 256, 32 // planes
-        span = threads - 8 * -(-settings.radius // 4) - 2
-    elif kernel == "smooth_z":  # a long column, as in gaussian.cuh, takes half as many slices
-        rows, longest = (16, 24) if real_type(source) == "float64" else (32, 32)
-        threads, span, rows = 128, 1, rows // 2 if settings.radius > longest else rows
+        span = threads - 8 * -(-one.radius // 4) - 2
+    elif kernel == "smooth_z":
+        rows = 16 if real_type(source) == "float64" else 32
+        threads, span, rows = 128, 1, rows // 2 if long_column else rows
     elif kernel in BLOCKS:
         threads, span, rows = BLOCKS[kernel]
     else:
         # The sample's launch: 384 threads walk along a whole row.
         threads, span, rows = (256, 256, 1) if pooled else (384, 384 * 128, 1)
-    thresholded = settings.threshold and not settings.is_image
     macros: dict[str, str | int] = {
         "SOURCE": C_TYPES[source],
-        "RESULT": C_TYPES[settings.dtype],
-        "VALUE": settings.unscaled().value.upper(),
-        "WEAK": "MASK" if settings.is_mask else "ZERO" if thresholded else "KEEP",
-        "SIGNED": int(MEASURES[settings.measure].signed and not settings.is_image),
+        "RESULT": C_TYPES[one.dtype],
+        "VALUE": (one.measure or one.operation).upper(),
+        "WEAK": "MASK" if one.mask else "ZERO" if one.threshold else "KEEP",
+        "SIGNED": int(one.signed),
         "NODATA": int(form.nodata),
-        "RADIUS": settings.radius,
+        "RADIUS": one.radius,
+        "LONG_COLUMN": int(long_column),
         "POOLED": int(pooled),
         "ALIGNED": int(form.aligned),
         "DRIFT": form.drift,
@@ -91,12 +125,12 @@ def filter_variant(settings: Settings, source: str, form: Form) -> Variant:
         "THREADS": threads,
         "SPAN": span,
         "ROWS": rows,
-        "LAYOUT": layout(Arguments),
+        "LAYOUT": _offsets(FilterArguments, "Arguments"),
     }
     return Variant(kernel, tuple(macros.items()), threads, span, rows)
 
 
-def _tuned_block(value: str, form: Form) -> tuple[int, int]:
+def _tuned_block(measure: str, form: Form) -> tuple[int, int]:
     """Return the threads and rows that were fastest on an H100 and an H200."""
     if form.pooled:
         return 32, 4
@@ -104,7 +138,7 @@ def _tuned_block(value: str, form: Form) -> tuple[int, int]:
         return 256, 32
     if form.drift:  # the misalignment repeats after eight rows
         return 64, 16
-    return (128, 16) if form.aligned or value == "l2" else (64, 12)
+    return (128, 16) if form.aligned or measure == "l2" else (64, 12)
 
 
 def vector_length(source: str, result: str, pooled: bool) -> int:
@@ -117,5 +151,6 @@ def copy_variant(
 ) -> Variant:
     """Return the variant of convert.cu, or of range.cu, for these types."""
     types = ("FROM", C_TYPES[source]), ("TO", C_TYPES[result])
-    macros = *types, ("AXES", axes), ("COLOUR", int(colour)), ("LAYOUT", layout(Copy))
+    offsets = _offsets(CopyArguments, "Copy")
+    macros = *types, ("AXES", axes), ("COLOUR", int(colour)), ("LAYOUT", offsets)
     return Variant(kernel, macros, 256, 128, 8)

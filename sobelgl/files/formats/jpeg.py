@@ -22,14 +22,14 @@ JPEG_LS = 0xF7
 CUT = "its JPEG data is cut short"
 
 
-class Header(NamedTuple):
+class JpegHeader(NamedTuple):
     """A JPEG's segments, and the end of its data."""
 
     segments: list[tuple[int, bytes]]  # the marker and content of each, up to the first scan
     end: int  # where the picture's data ends. A preview or a film may follow.
 
     @classmethod
-    def parse(cls, data: bytes) -> "Header":
+    def parse(cls, data: bytes) -> "JpegHeader":
         """Parse a JPEG's markers. Raises InputError if it is cut short."""
         segments, at = [], 2
         while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 4:
@@ -52,7 +52,7 @@ class Header(NamedTuple):
 
 def sources(path: Path) -> list[Source]:
     """Return the picture in a JPEG file."""
-    header = Header.parse(path.read_bytes())
+    header = JpegHeader.parse(path.read_bytes())
     frame = next((s for marker, s in header.segments if marker in (*FRAME_HEADERS, JPEG_LS)), b"")
     bits, height, width, channels = struct.unpack_from(">BHHB", frame)
     orientation, geometry = exif_orientation(header.content(EXIF, b"Exif")), Geometry()
@@ -83,7 +83,7 @@ def decode(data: bytes, space: str | None = None) -> np.ndarray:
 
     `space` is a colour space to assume and keep. By default the result is grey or RGB.
     """
-    end = Header.parse(data).end
+    end = JpegHeader.parse(data).end
     samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
     # If data was cut before the end marker, the picture ends in mid-grey and more bytes change it.
     if (samples[-1, -1] == (last := int(samples.flat[-1]))).all() and last.bit_count() == 1:

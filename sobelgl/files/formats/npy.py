@@ -16,7 +16,7 @@ from sobelgl.files.source import NotAnImage, Source, StoredReader
 from sobelgl.files.write import Target
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
     """An array's layout."""
 
     shape: tuple[int, ...]
@@ -25,7 +25,7 @@ class Header(NamedTuple):
     data: int  # where the samples start
 
     @classmethod
-    def read(cls, file: IO[bytes]) -> "Header":
+    def read(cls, file: IO[bytes]) -> "NpyHeader":
         """Read the header at the file's position."""
         old = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
@@ -43,7 +43,7 @@ def sources(path: Path) -> list[Source]:
     with path.open("rb") as file:
         while (opening := stream.read(start, 6)) and np.lib.format.MAGIC_PREFIX.startswith(opening):
             file.seek(start)
-            header = Header.read(file)
+            header = NpyHeader.read(file)
             if len(header.shape) >= 2:
                 found.append(source(path, header, partial(Stream, path)))
                 stream.require(header.end)
@@ -53,7 +53,7 @@ def sources(path: Path) -> list[Source]:
     return found
 
 
-def source(path: Path, header: Header, open_stream: Callable[[], Stream]) -> Source:
+def source(path: Path, header: NpyHeader, open_stream: Callable[[], Stream]) -> Source:
     """Return the source for one array, whose bytes `open_stream` gives."""
     shape, frame_shape = colour_axes(header.shape)
     frame_bytes = prod(frame_shape) * header.dtype.itemsize

@@ -26,7 +26,7 @@ def sources(path: Path) -> list[Source]:
             if not member.filename.endswith(".npy"):
                 continue
             with archive.open(member) as file:
-                header = npy.Header.read(file)
+                header = npy.NpyHeader.read(file)
                 if len(header.shape) < 2 or 0 in header.shape or header.dtype.kind not in "biufc":
                     continue
                 require_size(npy.colour_axes(header.shape)[0])

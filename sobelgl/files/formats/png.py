@@ -27,7 +27,7 @@ FRAME_BYTES = 38  # the least that a frame takes
 SHORTCUT_BYTES = range(1 << 14, 1 << 28)  # smaller gains nothing; larger, the copies cost too much
 
 
-class Header(NamedTuple):
+class PngHeader(NamedTuple):
     """The fields of the IHDR chunk."""
 
     width: int
@@ -37,7 +37,7 @@ class Header(NamedTuple):
     interlaced: int
 
     @classmethod
-    def parse(cls, content: bytes) -> "Header":
+    def parse(cls, content: bytes) -> "PngHeader":
         """Parse the content of an IHDR chunk."""
         return cls(*struct.unpack_from(">IIBB2xB", content))
 
@@ -63,7 +63,7 @@ def sources(path: Path) -> list[Source]:
                 metadata[name] = file.read(min(max(0, end - file.tell()), end - start, 1 << 20))
     if len(metadata.get(b"IHDR", b"")) != 13:
         raise InputError("the file is damaged: it has no PNG header")
-    header, geometry = Header.parse(metadata[b"IHDR"]), Geometry()
+    header, geometry = PngHeader.parse(metadata[b"IHDR"]), Geometry()
     frames = int.from_bytes(metadata[b"acTL"][:4]) if b"acTL" in metadata else 1
     Stream(path).require(frames * FRAME_BYTES)
     hidden = (
@@ -109,7 +109,7 @@ def _verified(path: Path) -> bytes:
 
 def decode(data: bytes) -> np.ndarray:
     """Decode a PNG. Inflating takes most of the time, and ISA-L does it faster than libpng."""
-    header = Header.parse(data[16:29])
+    header = PngHeader.parse(data[16:29])
     channels = CHANNELS.get(header.colour, 0)
     size = header.height * (1 + header.width * channels * header.bits // 8)
     if header.bits >= 8 and not header.interlaced and size in SHORTCUT_BYTES:
@@ -119,7 +119,7 @@ def decode(data: bytes) -> np.ndarray:
     return imagecodecs.png_decode(data)
 
 
-def _inflated_first(data: bytes, header: Header, size: int) -> np.ndarray:
+def _inflated_first(data: bytes, header: PngHeader, size: int) -> np.ndarray:
     view, chunks = memoryview(data), [c for c in _chunks(BytesIO(data)) if c.name == b"IDAT"]
     stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
     rows = stream.decompress(b"".join(view[c.start : c.end] for c in chunks), size + 1)

@@ -15,10 +15,10 @@ from sobelgl.files.write import Target
 SUB = 1  # the filter that stores each byte less the same byte of the pixel before
 GREY, RGB = 0, 2
 
-Band = tuple[np.ndarray, bytes]  # the filtered rows, and their compressed form
+Deflated = tuple[np.ndarray, bytes]  # the filtered rows, and their compressed form
 
 
-def encode(target: Target, band: np.ndarray) -> Band:
+def encode(target: Target, band: np.ndarray) -> Deflated:
     """Filter and compress a band."""
     samples = band.astype(band.dtype.newbyteorder(">"), copy=False).view(np.uint8)
     samples = samples.reshape(len(band), -1)
@@ -31,7 +31,7 @@ def encode(target: Target, band: np.ndarray) -> Band:
     return rows, deflate.compress(rows.data) + deflate.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
-def write(file: BinaryIO, target: Target, bands: Iterator[Band]) -> None:
+def write(file: BinaryIO, target: Target, bands: Iterator[Deflated]) -> None:
     """Write one frame, with the record in a text chunk."""
 
     def chunk(name: bytes, data: bytes) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sobelgl.core.errors import printable
-from sobelgl.core.settings import WHITE
+from sobelgl.filter.passes import WHITE
 from sobelgl.viewer.state.keys import SECTIONS
 
 BACKGROUND, PANEL, RULE = (38, 40, 44), (22, 23, 26), (62, 65, 72)
@@ -36,11 +36,8 @@ def _lettering(text: str, scale: float) -> Image.Image:
     return mask
 
 
-def _write(canvas: Image.Image, x: int, y: int, text: str, colour: Colour, scale: float) -> int:
-    """Draw text, and return where it ends."""
-    mask = _lettering(text, scale)
-    canvas.paste((*colour, 255), (x, y), mask)
-    return x + mask.width
+def _write(canvas: Image.Image, x: int, y: int, text: str, colour: Colour, scale: float) -> None:
+    canvas.paste((*colour, 255), (x, y), _lettering(text, scale))
 
 
 def _row(fields: Fields, scale: float, column: int = 0) -> Image.Image:
@@ -136,9 +133,8 @@ def timeline(
 def message(text: str, width: int, scale: float) -> Image.Image:
     """Render a message in a box."""
     pad, pitch = round(10 * scale), round(21 * scale)
-    wrap = textwrap.TextWrapper(
-        max(20, int(width / scale / 8.5)), break_on_hyphens=False, max_lines=5
-    )
+    columns = max(20, int(width / scale / 8.5))
+    wrap = textwrap.TextWrapper(columns, break_on_hyphens=False, max_lines=5)
     lines = [line for part in text.split("\n")[:5] for line in wrap.wrap(printable(part))]
     longest = max(_lettering(line, scale).width for line in lines)
     box = Image.new("RGBA", (longest + 3 * pad, len(lines) * pitch + 2 * pad), (*PANEL, 240))
@@ -157,13 +153,17 @@ def help_panel(room: tuple[int, int], scale: float) -> Image.Image:
     width, height = 800, lines * 22 + 28
     scale = max(0.4, min(scale, room[0] / width, room[1] / height))
     panel = Image.new("RGBA", (round(width * scale), round(height * scale)), (*PANEL, 244))
+
+    def write(x: float, y: float, text: str, colour: Colour) -> None:
+        _write(panel, round(x * scale), round(y * scale), text, colour, scale)
+
     for left, column in zip((24, 416), columns, strict=True):
         y = 20.0
         for title, bindings in column:
-            _write(panel, round(left * scale), round(y * scale), title, LABEL, scale)
+            write(left, y, title, LABEL)
             for keys, does, *_ in bindings:
                 y += 22
-                _write(panel, round(left * scale), round(y * scale), "  ".join(keys), ACCENT, scale)
-                _write(panel, round((left + 96) * scale), round(y * scale), does, TEXT, scale)
+                write(left, y, keys.replace(" ", "  "), ACCENT)
+                write(left + 96, y, does, TEXT)
             y += 22 * 1.6
     return panel

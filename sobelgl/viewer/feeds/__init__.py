@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
-from sobelgl.core.settings import Spacing
+from sobelgl.engines.frame import Frame
 from sobelgl.files.source import Source
-from sobelgl.viewer.feeds.picture import Picture
+from sobelgl.filter.passes import Spacing
 from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Axes, Position
 
@@ -12,26 +12,15 @@ from sobelgl.viewer.state.axes import Axes, Position
 class Stack(Protocol):
     """Frames of one size and type. Any thread may read them."""
 
-    @property
-    def axes(self) -> Axes:
-        """Its leading axes."""
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Pixels across and down."""
-
-    @property
-    def live(self) -> bool:
-        """Whether it is a program's array, which the next stack replaces."""
+    axes: Axes
+    size: tuple[int, int]  # pixels across and down
+    live: bool  # whether it is a program's array, which the next stack replaces
 
     def voxel(self, given: Spacing | None) -> Spacing:
         """Return the sides of its voxels. Raises InputError if it is not a volume."""
 
-    def read(self, position: Position, halo: int = 0) -> Picture:
-        """Return a frame with that halo of slices, loaded where it is quickest to measure.
-
-        May raise FileError.
-        """
+    def read(self, position: Position, halo: int = 0) -> Frame:
+        """Return a frame with that halo of slices, where it is stored. May raise FileError."""
 
     def source(self, position: Position) -> Source:
         """Return the source that a frame belongs to, for saving."""
@@ -40,7 +29,7 @@ class Stack(Protocol):
 class Scene(NamedTuple):
     """What there is to show. Until the frame asked for has come, the picture may be another."""
 
-    picture: Picture | None = None  # on the window's engine
+    picture: Frame | None = None  # on the window's engine
     name: str = ""
     place: str = ""  # among the files
     notice: str = ""  # stays while its cause does, unlike the state's message

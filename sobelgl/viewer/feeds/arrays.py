@@ -6,17 +6,63 @@ worker reads it. So three copies are enough, plus one for each worker that is be
 
 import threading
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
-from sobelgl.core.errors import Cleanup
-from sobelgl.engines import Engine
-from sobelgl.viewer.feeds import Scene
-from sobelgl.viewer.feeds.copies import ArrayStack, Copy
-from sobelgl.viewer.state import Open, State, fitted_to
-from sobelgl.viewer.state.axes import Position
-from sobelgl.viewer.workers import Workers
+import numpy as np
 
-Kind = TypeVar("Kind", bound=Copy)
+from sobelgl.arrays.copies import DeviceCopy, HostCopy
+from sobelgl.core.axes import depth_axis, slices_around
+from sobelgl.core.errors import Cleanup
+from sobelgl.engines.frame import Engine, Frame
+from sobelgl.files.normalise import Stored
+from sobelgl.files.source import Source, stateless
+from sobelgl.filter.passes import CUBIC, Region, Spacing
+from sobelgl.viewer.feeds import Scene
+from sobelgl.viewer.state import Open, State, fitted_to
+from sobelgl.viewer.state.axes import Axes, Position
+from sobelgl.viewer.tasks import Workers
+
+Copy = HostCopy | DeviceCopy
+Kind = TypeVar("Kind", HostCopy, DeviceCopy)
+
+
+class ArrayStack:
+    """A `Stack` over a copy, from when the loop takes it until it is given back."""
+
+    live = True
+
+    def __init__(self, copy: Copy, letters: str, name: str) -> None:
+        self.copy, self._name, shape = copy, name, copy.shape
+        self.axes = Axes.of(letters.rjust(len(shape) - 2, "Q"), shape[:-2])
+        self.size = shape[-1], shape[-2]
+
+    def voxel(self, given: Spacing | None) -> Spacing:
+        """Return the sides of its voxels. Raises InputError if it is not a volume."""
+        depth_axis(self.axes.letters)
+        return given or CUBIC
+
+    def read(self, position: Position, halo: int = 0) -> Frame:
+        """Return a frame with that halo of slices, where it is stored."""
+        axes, number = self.axes, self.axes.number(position)
+        return self.copy.read(number, slices_around(axes.letters, axes.lengths, number, halo))
+
+    def source(self, position: Position) -> Source:
+        """Return the whole array as a source, for saving."""
+
+        def read(number: int) -> Stored:
+            frame = self.read(self.axes.position(number))
+            whole, colour = Region.whole(frame.shape), frame.colour
+            planes = colour and cache(lambda: [Frame(p.read(whole), p.offset) for p in colour()])
+            return Stored(frame.read(whole), offset=frame.offset, colour=planes)
+
+        name = "".join(c if c.isalnum() or c in "-_ " else "_" for c in self._name)
+        dtype, shape = np.dtype("float32"), self.copy.shape
+        letters = self.axes.letters
+        if letters.endswith("Q") and shape[-3] == 1 and "Z" not in letters:
+            letters = f"{letters[:-1]}Z"  # in a file, an unnamed axis of 1 is not depth
+        return Source((Path(name),), shape, dtype, stateless(read), letters, name=name)
 
 
 class ArrayFeed:
@@ -24,8 +70,9 @@ class ArrayFeed:
 
     def __init__(self, engine: Engine, workers: Workers, name: str) -> None:
         self._engine, self._workers = engine, workers
-        self._lock = threading.Lock()  # over the next four
+        self._lock = threading.Lock()  # over the next five
         self._newest: Copy | None = None
+        self._letters = ""  # of its leading axes
         self._free: list[Copy] = []
         self._awaited = True  # the loop came for an array, and found none
         self._announced = False  # the loop has been woken, and has not come since
@@ -60,11 +107,11 @@ class ArrayFeed:
         self._copies.defer(made.close)
         return made
 
-    def put(self, copy: Copy) -> None:
-        """Make a filled copy the newest."""
+    def put(self, copy: Copy, letters: str) -> None:
+        """Make a filled copy the newest. `letters` are the names of its leading axes, if any."""
         with self._lock:
             self._free += filter(None, [self._newest])
-            self._newest, self.streaming = copy, True
+            self._newest, self._letters, self.streaming = copy, letters, True
             announced, self._announced = self._announced, True
         if not announced:
             self._workers.wake()
@@ -86,8 +133,9 @@ class ArrayFeed:
 
     def scene(self, state: State) -> Scene:
         """Return the current frame."""
-        if self.stack and self._shown != (wanted := (state.position, state.settings.z_halo)):
-            picture = self.stack.read(*wanted, self._engine)
+        wanted = state.position, state.recipe.filter.first_pass.z_halo
+        if self.stack and self._shown != wanted:
+            picture = self._engine.load(self.stack.read(*wanted))
             self._scene = self._scene._replace(picture=picture, arrived=True)
             self._shown = wanted
         return self._scene
@@ -96,5 +144,5 @@ class ArrayFeed:
         self._awaited, self._announced = not self._newest, False
         if self._newest:
             self._retired += filter(None, [self.stack])
-            self.stack = ArrayStack(self._newest, self._scene.name)
+            self.stack = ArrayStack(self._newest, self._letters, self._scene.name)
             self._newest = self._shown = None

@@ -9,16 +9,14 @@ from itertools import groupby
 from math import prod
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.settings import Spacing
-from sobelgl.core.volumes import Pixels
-from sobelgl.engines import Loaded, on_host
-from sobelgl.engines.definition import WORTHWHILE_PIXELS, PlainFrame
-from sobelgl.files.source import FileError, Frame, Source
-from sobelgl.files.volumes import SlabReader, open_slabs, voxel
-from sobelgl.viewer.feeds.picture import Picture
+from sobelgl.engines.frame import Frame
+from sobelgl.files.source import FileError, Source
+from sobelgl.files.stream import open_slabs
+from sobelgl.files.volumes import voxel
+from sobelgl.filter.passes import Spacing
 from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Axes, Position
-from sobelgl.viewer.workers import Workers
+from sobelgl.viewer.tasks import Workers
 
 PREFETCH_PIXELS, PREFETCH_FRAMES = 1 << 25, 8
 
@@ -38,17 +36,14 @@ class FileStack:
 
     live = False
 
-    def __init__(self, sources: list[Source], *, on_gpu: bool = False) -> None:
+    def __init__(self, sources: list[Source]) -> None:
         self.sources, first = sources, sources[0]
-        # With a GPU, the first picture would wait for LLVM only to measure a few pixels.
-        small = on_gpu and len(sources) * prod(first.shape) <= WORTHWHILE_PIXELS
-        self._load: Callable[[Pixels], Loaded] = PlainFrame if small else on_host
         self.axes = Axes.of(first.axes, first.shape[:-2], first.starts)
         if len(sources) > 1:
             self.axes = Axes.of("Q", (len(sources),))
         self.size = first.shape[-1], first.shape[-2]
         self._lock, self._open = threading.Lock(), ExitStack()
-        self._reader: SlabReader | None = None
+        self._reader: Callable[[int, int], Frame] | None = None
         self._closed = False
 
     def close(self) -> None:
@@ -67,12 +62,7 @@ class FileStack:
             raise InputError("start with --volume to take these files as the slices of a volume")
         return voxel(self.sources[0], given)
 
-    def read(self, position: Position, halo: int = 0) -> Picture:
-        """Read a frame, and load it on the host."""
-        frame = self.frame(position, halo)
-        return Picture.of(self._load(frame.pixels), frame, self.source(position))
-
-    def frame(self, position: Position, halo: int = 0) -> Frame:
+    def read(self, position: Position, halo: int = 0) -> Frame:
         """Read a frame with that halo of slices. Raises FileError if that fails."""
         source = self.source(position)
         if source.frames == 1:
@@ -91,7 +81,7 @@ class Prefetcher:
     def __init__(self, stack: FileStack, workers: Workers, halo: int = 0) -> None:
         self._stack, self._workers, self.halo = stack, workers, halo
         self._loads: dict[Position, Future[Frame]] = {}
-        self._asked: list[Position] = []  # and not yet shown or passed over
+        self._asked: list[Position] = []  # those not yet shown or passed over
 
     def close(self) -> None:
         """Cancel the reads that have not started."""
@@ -111,9 +101,8 @@ class Prefetcher:
         ready = wanted in loads and loads[wanted].done()
         for position in (wanted, *(near if ready or state.playing else ())):
             if position not in loads:
-                loads[position] = self._workers.start(
-                    partial(self._stack.frame, position, self.halo)
-                )
+                read = partial(self._stack.read, position, self.halo)
+                loads[position] = self._workers.start(read)
         self._asked = [*(at for at in self._asked if at in loads and at != wanted), wanted]
         for position in (wanted, *self._asked):
             if loads[position].done():

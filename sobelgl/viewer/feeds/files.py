@@ -1,21 +1,20 @@
 """The feed of files: paging, dropping and reloading."""
 
+import time
 from concurrent.futures import Future
 from functools import partial
 
-from sobelgl.core.options import Auto, Options
-from sobelgl.engines import Engine
+from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Reading
-from sobelgl.files.source import FileError, Source
+from sobelgl.files.source import FileError, Source, signature
+from sobelgl.options import Auto, Options
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.file_stack import FileStack, Prefetcher, runs
-from sobelgl.viewer.feeds.picture import Picture
-from sobelgl.viewer.feeds.watch import Watch
 from sobelgl.viewer.state import Open, State, TurnFile, fitted_to, seek
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.tuning import Tuning
-from sobelgl.viewer.workers import Workers
+from sobelgl.viewer.tasks import Workers
 
 
 class FileFeed:
@@ -30,7 +29,7 @@ class FileFeed:
         self._watch = Watch(workers)
         self._dropped: Future[tuple[list[Source], list[FileError]]] | None = None
         self._shown: Position | None = None  # the frame that the picture or the error is about
-        self._picture: Picture | None = None
+        self._picture: Frame | None = None
         self._error = ""
         self.stack: FileStack
         self._prefetcher: Prefetcher
@@ -79,7 +78,7 @@ class FileFeed:
         return Scene(self._picture if suits else None, name, place, notice, arrived)
 
     def _load(self, state: State) -> None:
-        if (halo := state.settings.z_halo) != self._prefetcher.halo:
+        if (halo := state.recipe.filter.first_pass.z_halo) != self._prefetcher.halo:
             self._prefetcher.close()
             self._prefetcher, self._shown = Prefetcher(self.stack, self._workers, halo), None
         position, load = self._prefetcher.latest(state) or (self._shown, None)
@@ -87,14 +86,11 @@ class FileFeed:
             return
         self._shown, self._picture, self._error = position, None, ""
         try:
-            frame = load.result()
+            self._picture = self._engine.load(load.result())
         except FileError as error:
             if self._strict:
                 raise
             self._error = str(error)
-        else:
-            samples = self._engine.load(frame.pixels)
-            self._picture = Picture.of(samples, frame, self.stack.source(position), self._engine)
         self._strict = False
 
     def _turn(self, state: State, by: int) -> State:
@@ -121,15 +117,57 @@ class FileFeed:
         if source.window and Auto.CONTRAST in tuning.automatic:
             tuning = tuning.with_contrast(source.window)
         note = f"{source.path.name}: {source.note}" if source.note else ""
-        state = state._replace(
-            tunings=(tuning,), position=Position(), message=note, dismissed=False
-        )
+        state = state._replace(tunings=(tuning,), position=Position())
+        state = state._replace(message=note, dismissed=False)
         state, self._picture = self._show_source(state, source), None
         return seek(state, depth=self.stack.sources.index(source))
 
     def _show_source(self, state: State, source: Source) -> State:
         run = next(run for run in runs(self._sources) if source in run)
-        self.stack = FileStack(run, on_gpu=self._engine.device is not None)
+        self.stack = FileStack(run)
         self._prefetcher = Prefetcher(self.stack, self._workers)
         self._shown, self._error = None, ""
         return fitted_to(state, self.stack.size, self.stack.axes)
+
+
+class Watch:
+    """Notices that a file has changed. It polls, which works on network drives too."""
+
+    PERIOD = 0.3
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._due = 0.0
+        self._source: Source | None = None
+        self._tried: object = None
+        self._reopening: Future[Source] | None = None
+        self.problem = ""
+
+    def poll(self, source: Source, number: int) -> Source | None:
+        """Return the source as it now is, once it has changed and frame `number` is readable."""
+        if source is not self._source:
+            self._source, self._tried = source, source.signature
+            self._reopening, self.problem = None, ""
+        if self._reopening and self._reopening.done():
+            done, self._reopening = self._reopening, None
+            try:
+                return done.result()
+            except FileError as error:
+                self.problem = f"Showing the last good picture. {error}"
+        elif not self._reopening and time.monotonic() >= self._due:
+            # A series of many files is looked at less often, so that the window stays idle.
+            self._due = time.monotonic() + self.PERIOD * max(1, len(source.files) / 100)
+            if (now := signature(source.files)) != self._tried:
+                self._tried = now
+                self._reopening = self._workers.start(partial(_reopen, source, number))
+        return None
+
+
+def _reopen(old: Source, number: int) -> Source:
+    sources, errors = discover(old.files, old.reading)
+    if errors:
+        raise errors[0]
+    source = sources[min(old.part, len(sources) - 1)]
+    with source.open() as read:
+        read(min(number, source.frames - 1))
+    return source

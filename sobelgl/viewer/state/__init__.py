@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sobelgl.core.errors import InputError
-from sobelgl.core.measures import MEASURES, VIEWS, View
-from sobelgl.core.options import Auto, Options, PerChannel, low_and_high
-from sobelgl.core.settings import CUBIC, Settings, Spacing
+from sobelgl.filter import MEASURES, Filter
+from sobelgl.filter.passes import CUBIC
+from sobelgl.options import FILTER, Auto, Options, PerChannel
+from sobelgl.picture import VIEWS, Display, Recipe
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.state.tuning import Tuning
 
@@ -48,17 +49,11 @@ class State(NamedTuple):
     """The view."""
 
     given: Options = Options()  # by the command or the program
-    view: str = "edges"
-    measure: str = "l1"  # while outlines are shown, the one to go back to
-    outlines: bool = False
-    volume: bool = False
-    spacing: Spacing = CUBIC  # of the stack's voxels, while it is shown as a volume
-    kernel: str = "tuned"
-    colours: str = "grey"
+    display: Display = Display()  # but each channel has its own strength and contrast
+    tunings: tuple[Tuning, ...] = (Tuning(),)  # of each channel
+    edge_measure: str = ""  # while outlines are shown, the measure to go back to
     mark_saturated: bool = False
     help: bool = False
-    divider: float = 0.5  # of the window's width
-    tunings: tuple[Tuning, ...] = (Tuning(),)  # of each channel
 
     window: tuple[int, int] = (0, 0)  # framebuffer pixels across and down
     scale: float = 1.0  # of text and bars
@@ -76,7 +71,7 @@ class State(NamedTuple):
     frozen: bool = False  # the user has stopped new arrays from being shown
 
     message: str = ""
-    dismissed: bool = False  # a key has cleared the messages about this file, even those to come
+    dismissed: bool = False  # a key has been pressed, so this file gets no further hints
     requests: tuple[Request, ...] = ()  # served by the end of the loop's iteration
     held_keys: tuple[str, ...] = ()  # pressed, and waiting for a measurement
 
@@ -86,28 +81,15 @@ class State(NamedTuple):
         return self.tunings[self.position.channel]
 
     @property
-    def layers(self) -> View:
-        """The view's record."""
-        return VIEWS[self.view]
+    def filter(self) -> Filter:
+        """The filter of the channel on the screen, even while only its image is shown."""
+        return self.tuning.filter
 
     @property
-    def settings(self) -> Settings:
+    def recipe(self) -> Recipe:
         """What is on the screen."""
-        return self.settings_of(self.tuning)
-
-    def settings_of(self, tuning: Tuning) -> Settings:
-        """Return the settings for a channel with this tuning."""
-        return Settings(
-            tuning.strength,
-            "canny" if self.outlines else self.measure,
-            self.view,
-            "uint16",
-            self.kernel,
-            smooth=tuning.smooth,
-            threshold=tuning.threshold,
-            low=tuning.low if self.outlines else 0.0,
-            spacing=self.spacing if self.volume else None,
-        )
+        filter, strength, contrast = self.filter, self.tuning.strength, self.tuning.contrast
+        return Recipe.of(filter, self.display._replace(strength=strength, contrast=contrast))
 
     @property
     def depths(self) -> int:
@@ -117,18 +99,8 @@ class State(NamedTuple):
 
 def starting(options: Options) -> State:
     """Return the state in which a window opens."""
-    ridges_of = MEASURES[options.measure].ridges_of
-    state = State(
-        given=options,
-        measure=ridges_of or options.measure,
-        outlines=bool(ridges_of),
-        volume=options.volume,
-        kernel=options.kernel,
-        colours=options.colours or "grey",
-        divider=options.divider,
-        tunings=(Tuning.given(options),),
-    )
-    return with_view(state, options.view)
+    display = options.display._replace(rgb=True, upright=True)
+    return State(options, display, (Tuning.given(options),), MEASURES[options.measure].ridges_of)
 
 
 def ask(state: State, request: Request) -> State:
@@ -148,33 +120,42 @@ def all_tuned(state: State, change: Callable[[Tuning], Tuning]) -> State:
     return state._replace(tunings=tuple(map(change, state.tunings)))
 
 
+def with_filter(state: State, **changes: Any) -> State:
+    """Change those fields of every channel's filter."""
+    return all_tuned(state, lambda tuning: tuning.with_filter(**changes))
+
+
+def with_display(state: State, **changes: Any) -> State:
+    """Change those fields of the display."""
+    return state._replace(display=state.display._replace(**changes))
+
+
 def with_view(state: State, view: str) -> State:
     """Switch the view. A mask gets an automatic threshold if it has none."""
     if VIEWS[view].mask:
-        state = all_tuned(state, lambda t: t if t.threshold else t.automated(Auto.THRESHOLD))
-    return state._replace(view=view)
+        state = all_tuned(state, lambda t: t if t.filter.threshold else t.automated(Auto.THRESHOLD))
+    return with_display(state, view=view)
 
 
 def with_outlines(state: State, shown: bool) -> State:
     """Show outlines in place of the edges, or go back."""
-    if shown == state.outlines:
+    if shown == state.filter.is_outline:
         return state
-    state = all_tuned(
-        with_volume(state, False), Tuning.with_outlines if shown else Tuning.without_outlines
-    )
-    view = state.view if state.layers.edges or not shown else "overlay"
-    return with_view(state._replace(outlines=shown), view)
+    state, view = with_volume(state, False), state.display.view
+    measure = "canny" if shown else state.edge_measure
+    state = with_filter(state._replace(edge_measure=state.filter.measure), measure=measure)
+    state = all_tuned(state, Tuning.with_outlines if shown else Tuning.without_outlines)
+    return with_view(state, view if VIEWS[view].edges or not shown else "overlay")
 
 
 def with_volume(state: State, volume: bool) -> State:
-    """Filter in three dimensions, or in two. The loop turns it off again for any other stack."""
-    if volume == state.volume:
+    """Filter in three dimensions, or in two. The loop then sets the spacing, or turns it off."""
+    if volume == bool(state.filter.spacing):
         return state
-    state = all_tuned(
-        with_outlines(state, False), lambda t: t.outdated(Auto.FILTER | Auto.STRENGTH)
-    )
-    measure = "l1" if MEASURES[state.measure].needs_volume else state.measure
-    return state._replace(volume=volume, measure=measure)
+    state = with_filter(with_outlines(state, False), spacing=CUBIC if volume else None)
+    if MEASURES[state.filter.measure].needs_volume:
+        state = with_filter(state, measure=FILTER.measure)
+    return all_tuned(state, lambda tuning: tuning.outdated(Auto.FILTER | Auto.STRENGTH))
 
 
 def fitted_to(state: State, image: tuple[int, int], axes: Axes) -> State:
@@ -197,17 +178,17 @@ def fitted_to(state: State, image: tuple[int, int], axes: Axes) -> State:
 
 def _with_channel_values(state: State) -> State:
     """Apply the options that give a value for each channel."""
-    given, tunings = state.given, list(state.tunings)
-    for channel, tuning in enumerate(tunings):
-        try:
-            settings = given.settings("uint16", channel, len(tunings))
-        except InputError as error:
-            return with_view(state, state.view)._replace(message=str(error))
-        if isinstance(given.smooth, PerChannel):
-            tuning = tuning.with_smooth(settings.smooth)
-        if isinstance(given.threshold, PerChannel):
-            tuning = tuning.with_thresholds(*low_and_high(given.threshold.values[channel]))
-        tunings[channel] = tuning
+    try:
+        filters = state.given.filters(len(state.tunings))
+    except InputError as error:
+        return with_view(state, state.display.view)._replace(message=str(error))
+    tunings = []
+    for tuning, filter in zip(state.tunings, filters, strict=True):
+        if isinstance(state.given.smooth, PerChannel):
+            tuning = tuning.with_smooth(filter.smooth)
+        if isinstance(state.given.threshold, PerChannel):
+            tuning = tuning.with_thresholds(filter.low, filter.threshold)
+        tunings.append(tuning)
     return state._replace(tunings=tuple(tunings))
 
 
@@ -242,8 +223,3 @@ def play_or_freeze(state: State) -> State:
     if state.streaming or state.frozen:
         return state._replace(frozen=not state.frozen, playing=False)
     return state._replace(playing=not state.playing and state.depths > 1, seeking_focus=False)
-
-
-def following(choices: tuple[str, ...], current: str) -> str:
-    """Return the choice after the current one, wrapping round."""
-    return choices[(choices.index(current) + 1) % len(choices)]

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from sobelgl.core.channels import channel_axis
+from sobelgl.core.axes import channel_axis
 
 NAMES = {"T": "t", "Z": "z", "C": "channel", "S": "channel", "R": "position"}
 

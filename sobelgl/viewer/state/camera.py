@@ -3,16 +3,15 @@
 from math import ceil, floor
 from typing import NamedTuple
 
-from sobelgl.core.settings import Region
+from sobelgl.filter.passes import Region
+from sobelgl.gl.screen import Box
 from sobelgl.viewer.state import State
 
 BAR_HEIGHT, TIMELINE_HEIGHT = 48, 40  # at scale 1
 MAX_ZOOM = 128.0
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom
 
-
-class Placement(NamedTuple):
+class ScreenPlace(NamedTuple):
     """The image on the screen, in framebuffer pixels."""
 
     zoom: float
@@ -40,11 +39,11 @@ def fitted_zoom(state: State) -> float:
     return min(side / pixels for side, pixels in zip(area(state), state.image, strict=True))
 
 
-def placement(state: State) -> Placement:
+def placement(state: State) -> ScreenPlace:
     """Return where the image is on the screen."""
     (width, height), (zoom, (x, y)) = area(state), _zoom_and_centre(state)
     # On whole screen pixels, a pan moves the picture without resampling it.
-    return Placement(zoom, floor(width / 2 - x * zoom + 0.5), floor(height / 2 - y * zoom + 0.5))
+    return ScreenPlace(zoom, floor(width / 2 - x * zoom + 0.5), floor(height / 2 - y * zoom + 0.5))
 
 
 def visible(state: State, bottom_up: bool) -> tuple[Region, Box] | None:
@@ -88,7 +87,7 @@ def pixel_at_cursor(state: State, bottom_up: bool) -> tuple[int, int] | None:
 
 def image_divider(state: State) -> float:
     """Return where the split view divides, as a share of the image's width."""
-    x, _ = placement(state).to_image(round(state.divider * state.window[0]), 0)
+    x, _ = placement(state).to_image(round(state.display.divider * state.window[0]), 0)
     return round(min(max(x / state.image[0], 0.0), 1.0), 5)
 
 

@@ -1,7 +1,11 @@
-"""From the window's events to the state."""
+"""What the window's events, and the mouse among them, do to the state."""
 
-from sobelgl.gl.events import Button, Closed, Dropped, Event, Key, Pointer, Resized, Wheel
-from sobelgl.viewer.state import Open, State, ask, keys, mouse
+from sobelgl.gl.screen import Button, Closed, Dropped, Event, Key, Pointer, Resized, Wheel
+from sobelgl.viewer.state import Drag, Open, State, ask, camera, keys, seek, tuned, with_display
+
+ZOOM_PER_NOTCH = 2 ** (1 / 3)
+GRIP = 10  # how near the divider a press must be, at scale 1
+CONTRAST_DRAG = 200  # the distance that doubles the contrast, at scale 1
 
 
 def handle(state: State, event: Event) -> State:
@@ -9,12 +13,14 @@ def handle(state: State, event: Event) -> State:
     match event:
         case Key(name):
             return keys.press(state, name)
-        case Pointer(position):
-            return mouse.move(state, *position) if position else mouse.leave(state)
+        case Pointer((x, y)):
+            return _move(state, x, y)
+        case Pointer():
+            return state if state.dragging else state._replace(cursor=None)
         case Button(down, right):
-            return mouse.press(state, right) if down else mouse.release(state)
+            return _start_drag(state, right) if down else state._replace(dragging=None)
         case Wheel(notches):
-            return mouse.wheel(state, notches)
+            return camera.zoom_to(state, camera.placement(state).zoom * ZOOM_PER_NOTCH**notches)
         case Dropped(paths) if paths:
             return ask(state, Open(paths))
         case Dropped():
@@ -23,4 +29,37 @@ def handle(state: State, event: Event) -> State:
             return state._replace(window=size, scale=scale)
         case Closed():
             return keys.press(state, "Esc")
+    return state
+
+
+def _start_drag(state: State, right: bool) -> State:
+    if state.cursor is None or state.cursor[1] >= camera.bar_top(state):
+        return state
+    (x, y), state = state.cursor, state._replace(message="")
+    if y >= camera.area(state)[1]:
+        return _move(state._replace(dragging=Drag.TIMELINE), x, y)
+    if right:
+        return state._replace(dragging=Drag.CONTRAST)
+    near = abs(x - state.display.divider * state.window[0]) <= GRIP * state.scale
+    on_divider = near and state.display.layers.divided
+    return state._replace(dragging=Drag.DIVIDER if on_divider else Drag.IMAGE)
+
+
+def _move(state: State, x: float, y: float) -> State:
+    """Move the cursor, and whatever it drags."""
+    across, down = (x - state.cursor[0], y - state.cursor[1]) if state.cursor else (0.0, 0.0)
+    state, share = state._replace(cursor=(x, y)), x / max(1, state.window[0])
+    if state.dragging == Drag.IMAGE:
+        return camera.pan(state, across, down)
+    if state.dragging == Drag.DIVIDER:
+        return with_display(state, divider=min(max(share, 0.01), 0.99))
+    if state.dragging == Drag.TIMELINE:
+        return seek(state, depth=int(share * state.depths))
+    if state.dragging == Drag.CONTRAST and state.display.layers.image and state.tuning.ready:
+        low, high = state.tuning.contrast
+        distance = CONTRAST_DRAG * state.scale
+        half = (high - low) / 2 * 2 ** (-across / distance)
+        level = (low + high) / 2 + half * down / distance
+        if level - half < level + half:
+            return tuned(state, state.tuning.with_contrast((level - half, level + half)))
     return state

@@ -1,11 +1,12 @@
 """The one table of keys. It drives the handlers, the help panel and the manual."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sobelgl.core.measures import MEASURES
-from sobelgl.core.options import COLOURS, Auto
+from sobelgl.filter import MEASURES
+from sobelgl.options import Auto
+from sobelgl.picture import COLOURS
 from sobelgl.viewer.state import (
     Command,
     State,
@@ -13,13 +14,14 @@ from sobelgl.viewer.state import (
     all_tuned,
     ask,
     camera,
-    following,
     play_or_freeze,
     seek,
     step,
     step_time,
     tuned,
     turn_channel,
+    with_display,
+    with_filter,
     with_outlines,
     with_view,
     with_volume,
@@ -33,14 +35,14 @@ CYCLED = tuple(name for name, measure in MEASURES.items() if not measure.ridges_
 class Binding(NamedTuple):
     """Keys, their line in the help, and what they do."""
 
-    keys: tuple[str, ...]
+    keys: str  # with spaces between them
     does: str
     action: Callable[[State], State] | None = None  # None for what the mouse does
     needs: Auto = Auto.NOTHING  # the key waits until these have been measured
 
 
 def _edges_by(kernel: str) -> Callable[[State], State]:
-    return lambda s: s._replace(view="edges", kernel=kernel)
+    return lambda s: with_filter(with_view(s, "edges"), kernel=kernel)
 
 
 def _auto(state: State, from_frame: bool) -> State:
@@ -54,7 +56,7 @@ def _smoother(state: State, by: int) -> State:
 
 def _higher_threshold(state: State, by: int) -> State:
     threshold = state.tuning.next_threshold(by)
-    if state.settings.is_mask and not threshold:  # which would be all white
+    if state.recipe.is_mask and not threshold:  # the mask would be all white
         return state
     return tuned(state, state.tuning.with_threshold(threshold))
 
@@ -66,94 +68,106 @@ def _denoised(state: State) -> State:
 def _plain(state: State) -> State:
     state = with_outlines(state, False)
     state = all_tuned(state, lambda tuning: tuning.with_smooth(0.0).with_threshold(0.0))
-    return state._replace(view="edges") if state.layers.mask else state
+    return with_view(state, "edges") if state.display.layers.mask else state
 
 
 def _next_measure(state: State) -> State:
-    if state.outlines:
+    if state.filter.is_outline:
         return with_outlines(state, False)
     state = all_tuned(state, lambda tuning: tuning.outdated(Auto.THRESHOLD))
-    names = tuple(name for name in CYCLED if state.volume or not MEASURES[name].needs_volume)
-    return state._replace(measure=following(names, state.measure))
+    names = [name for name in CYCLED if state.filter.spacing or not MEASURES[name].needs_volume]
+    return with_filter(state, measure=_following(names, state.filter.measure))
+
+
+def _toggle_outlines(state: State) -> State:
+    return with_outlines(state, not state.filter.is_outline)
+
+
+def _toggle_volume(state: State) -> State:
+    return with_volume(state, not state.filter.spacing)
+
+
+def _next_colours(state: State) -> State:
+    return with_display(state, colours=_following(COLOURS, state.display.colours))
+
+
+def _following(choices: Sequence[str], current: str) -> str:
+    return choices[(choices.index(current) + 1) % len(choices)]
 
 
 SECTIONS = {
     "Strength": [
-        Binding(("=", "+"), "stronger", lambda s: tuned(s, s.tuning.stronger(1)), Auto.STRENGTH),
-        Binding(("-",), "weaker", lambda s: tuned(s, s.tuning.stronger(-1)), Auto.STRENGTH),
-        Binding(("0",), "strength 1", lambda s: tuned(s, s.tuning.with_strength(1.0))),
-        Binding(("a",), "auto strength and contrast", partial(_auto, from_frame=False)),
-        Binding(("A",), "auto, from this frame alone", partial(_auto, from_frame=True)),
+        Binding("= +", "stronger", lambda s: tuned(s, s.tuning.stronger(1)), Auto.STRENGTH),
+        Binding("-", "weaker", lambda s: tuned(s, s.tuning.stronger(-1)), Auto.STRENGTH),
+        Binding("0", "strength 1", lambda s: tuned(s, s.tuning.with_strength(1.0))),
+        Binding("a", "auto strength and contrast", partial(_auto, from_frame=False)),
+        Binding("A", "auto, from this frame alone", partial(_auto, from_frame=True)),
         Binding(
-            ("x",),
+            "x",
             "mark saturated pixels",
             lambda s: s._replace(mark_saturated=not s.mark_saturated),
         ),
     ],
     "Noise": [
-        Binding((NOISE_KEY,), "auto smoothing and threshold", _denoised),
-        Binding(("N",), "no smoothing or threshold", _plain),
-        Binding(("]",), "more smoothing", partial(_smoother, by=1), Auto.SMOOTH),
-        Binding(("[",), "less smoothing", partial(_smoother, by=-1), Auto.SMOOTH),
-        Binding((".",), "higher threshold", partial(_higher_threshold, by=1), Auto.ALL),
-        Binding((",",), "lower threshold", partial(_higher_threshold, by=-1), Auto.ALL),
+        Binding(NOISE_KEY, "auto smoothing and threshold", _denoised),
+        Binding("N", "no smoothing or threshold", _plain),
+        Binding("]", "more smoothing", partial(_smoother, by=1), Auto.SMOOTH),
+        Binding("[", "less smoothing", partial(_smoother, by=-1), Auto.SMOOTH),
+        Binding(".", "higher threshold", partial(_higher_threshold, by=1), Auto.ALL),
+        Binding(",", "lower threshold", partial(_higher_threshold, by=-1), Auto.ALL),
     ],
     "View": [
-        Binding(("e",), "edges, by the tuned kernel", _edges_by("tuned")),
-        Binding(("t",), "edges, by the texture kernel", _edges_by("texture")),
-        Binding(("s",), "edges, by the shared-memory kernel", _edges_by("shared")),
-        Binding(("i",), "image", partial(with_view, view="image")),
-        Binding(("o",), "edges over the image", partial(with_view, view="overlay")),
-        Binding(("v",), "split; drag the divider", partial(with_view, view="split")),
-        Binding(("k",), "mask: white from the threshold up", partial(with_view, view="mask")),
-        Binding(("m",), f"next measure: {', '.join(CYCLED)}", _next_measure, Auto.STRENGTH),
-        Binding(("l",), "thin outlines, on or off", lambda s: with_outlines(s, not s.outlines)),
-        Binding(("3",), "filter as a volume, on or off", lambda s: with_volume(s, not s.volume)),
-        Binding(
-            ("c",), "next colour map", lambda s: s._replace(colours=following(COLOURS, s.colours))
-        ),
-        Binding(("right-drag",), "image contrast (across) and level (up)"),
+        Binding("e", "edges, by the tuned kernel", _edges_by("tuned")),
+        Binding("t", "edges, by the texture kernel", _edges_by("texture")),
+        Binding("s", "edges, by the shared-memory kernel", _edges_by("shared")),
+        Binding("i", "image", partial(with_view, view="image")),
+        Binding("o", "edges over the image", partial(with_view, view="overlay")),
+        Binding("v", "split; drag the divider", partial(with_view, view="split")),
+        Binding("k", "mask: white from the threshold up", partial(with_view, view="mask")),
+        Binding("m", f"next measure: {', '.join(CYCLED)}", _next_measure, Auto.STRENGTH),
+        Binding("l", "thin outlines, on or off", _toggle_outlines),
+        Binding("3", "filter as a volume, on or off", _toggle_volume),
+        Binding("c", "next colour map", _next_colours),
+        Binding("right-drag", "image contrast (across) and level (up)"),
     ],
     "Moving": [
-        Binding(("wheel",), "zoom at the cursor"),
-        Binding(("drag",), "pan; on the timeline, scrub"),
-        Binding(("f",), "fit", lambda s: s._replace(zoom=None)),
-        Binding(("1",), "actual size", lambda s: camera.zoom_to(s, 1.0)),
+        Binding("wheel", "zoom at the cursor"),
+        Binding("drag", "pan; on the timeline, scrub"),
+        Binding("f", "fit", lambda s: s._replace(zoom=None)),
+        Binding("1", "actual size", lambda s: camera.zoom_to(s, 1.0)),
     ],
     "Frames": [
-        Binding(("Left",), "frame or slice back", partial(step, by=-1)),
-        Binding(("Right",), "frame or slice on", partial(step, by=1)),
-        Binding(("Shift+Left",), "time point back", partial(step_time, by=-1)),
-        Binding(("Shift+Right",), "time point on", partial(step_time, by=1)),
-        Binding(("Home",), "first frame or slice", partial(seek, depth=0)),
-        Binding(("End",), "last frame or slice", lambda s: seek(s, depth=s.depths - 1)),
-        Binding(("Space",), "play or pause; freeze a live feed", play_or_freeze),
+        Binding("Left", "frame or slice back", partial(step, by=-1)),
+        Binding("Right", "frame or slice on", partial(step, by=1)),
+        Binding("Shift+Left", "time point back", partial(step_time, by=-1)),
+        Binding("Shift+Right", "time point on", partial(step_time, by=1)),
+        Binding("Home", "first frame or slice", partial(seek, depth=0)),
+        Binding("End", "last frame or slice", lambda s: seek(s, depth=s.depths - 1)),
+        Binding("Space", "play or pause; freeze a live feed", play_or_freeze),
         Binding(
-            ("b",),
+            "b",
             "frame or slice in best focus",
             lambda s: s._replace(seeking_focus=s.depths > 1, playing=False),
         ),
-        Binding(("Up",), "next channel", partial(turn_channel, by=1), Auto.ALL),
-        Binding(("Down",), "previous channel", partial(turn_channel, by=-1), Auto.ALL),
+        Binding("Up", "next channel", partial(turn_channel, by=1), Auto.ALL),
+        Binding("Down", "previous channel", partial(turn_channel, by=-1), Auto.ALL),
     ],
     "Files": [
-        Binding(("PageUp",), "previous file", lambda s: ask(s, TurnFile(-1))),
-        Binding(("PageDown",), "next file", lambda s: ask(s, TurnFile(1))),
-        Binding(("drop",), "open files or a folder"),
+        Binding("PageUp", "previous file", lambda s: ask(s, TurnFile(-1))),
+        Binding("PageDown", "next file", lambda s: ask(s, TurnFile(1))),
+        Binding("drop", "open files or a folder"),
         Binding(
-            (SAVE_KEY,),
+            SAVE_KEY,
             "save the data, and the frame as seen",
             lambda s: ask(s, Command.SAVE),
             Auto.ALL,
         ),
-        Binding(HELP_KEYS, "help", lambda s: s._replace(help=not s.help)),
-        Binding(QUIT_KEYS, "quit", lambda s: ask(s, Command.QUIT)),
+        Binding(" ".join(HELP_KEYS), "help", lambda s: s._replace(help=not s.help)),
+        Binding(" ".join(QUIT_KEYS), "quit", lambda s: ask(s, Command.QUIT)),
     ],
 }
 
-_BINDINGS = {
-    key: binding for section in SECTIONS.values() for binding in section for key in binding.keys
-}
+_BINDINGS = {key: row for rows in SECTIONS.values() for row in rows for key in row.keys.split()}
 
 
 def press(state: State, key: str) -> State:

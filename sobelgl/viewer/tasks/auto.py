@@ -2,29 +2,30 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from sobelgl.core.channels import Channels, sampled_frames
-from sobelgl.core.options import Auto
-from sobelgl.core.settings import Region, Settings
+from sobelgl import auto
+from sobelgl.auto.filter import is_noisy
+from sobelgl.auto.strength import PERCENTILE, contrast_of
+from sobelgl.core.axes import Channels
+from sobelgl.engines.frame import Frame
 from sobelgl.files.source import FileError
-from sobelgl.jobs.choosing import resolve
-from sobelgl.jobs.choosing.filter import is_noisy
-from sobelgl.jobs.choosing.strength import PERCENTILE, contrast_of
+from sobelgl.filter import Filter
+from sobelgl.filter.passes import Pass, Region
+from sobelgl.options import FILTER, Auto
+from sobelgl.picture import Display, Recipe
 from sobelgl.viewer.feeds import Stack
-from sobelgl.viewer.feeds.picture import Picture
 from sobelgl.viewer.state import State, tuned
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.keys import NOISE_KEY, SAVE_KEY
-from sobelgl.viewer.state.tuning import Tuning
-from sobelgl.viewer.workers import Workers
+from sobelgl.viewer.tasks import Workers
 
 NOISY = f"These edges are mostly noise. Press {NOISE_KEY} to smooth it away."
 WATCH_PERIOD = 0.5  # between looks at the levels of a live feed
@@ -41,13 +42,12 @@ class Levels(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, picture: Picture) -> "Levels":
+    def of(cls, frame: Frame) -> "Levels":
         """Measure a frame."""
-        frame = picture.samples
         whole = Region.whole(frame.shape, -(-max(frame.shape) // THUMBNAIL))
-        edges = np.abs(frame.fetch(Settings(), whole))
+        edges = np.abs(frame.fetch(Filter().passes(), whole))
         edges = edges[(edges > 0) & (edges < np.inf)]
-        image = picture.value(frame.fetch(Settings(view="image"), whole).astype(float))
+        image = frame.value(frame.fetch((Pass("image"),), whole).astype(float))
         top = float(np.percentile(edges, PERCENTILE)) if edges.size else 0.0
         return cls(top, *contrast_of([image[np.isfinite(image)]]))
 
@@ -64,21 +64,20 @@ class Question(NamedTuple):
 
     files: Stack | None  # None for a live feed, whose next array can use the same answer
     channel: int
-    settings: Settings
+    filter: Filter
     from_frame: bool
 
     @classmethod
     def of(cls, state: State, stack: Stack) -> "Question":
         """Return what a measurement started now would depend on."""
-        settings = state.settings._replace(view="edges", strength=1.0, kernel="tuned")
-        files = None if stack.live else stack
-        return cls(files, state.position.channel, settings, state.tuning.from_frame)
+        files, filter = None if stack.live else stack, state.filter._replace(kernel=FILTER.kernel)
+        return cls(files, state.position.channel, filter, state.tuning.from_frame)
 
 
 class Answer(NamedTuple):
     """What a measurement found."""
 
-    tuning: Tuning
+    recipe: Recipe = Recipe()
     measured: Auto = Auto.NOTHING
     levels: Levels | None = None  # of a live feed
     noisy: bool = False
@@ -141,18 +140,19 @@ class Tuner:
 
     def _apply(self, state: State, answer: Answer) -> State:
         """Take the measured values, but keep those that the user set during the measurement."""
-        tuning, found, taken = state.tuning, answer.tuning, answer.measured & state.tuning.automatic
+        tuning, (filter, display) = state.tuning, answer.recipe
+        taken = answer.measured & tuning.automatic
         if Auto.STRENGTH in taken:
-            tuning = tuning._replace(base=found.base, notches=0)
-        if Auto.CONTRAST in taken:
-            tuning = tuning._replace(contrast=found.contrast)
+            tuning = tuning._replace(base=display.strength, notches=0)
+        if Auto.CONTRAST in taken and display.contrast:
+            tuning = tuning._replace(contrast=display.contrast)
         if Auto.SMOOTH in taken:
-            tuning = tuning._replace(smooth=found.smooth)
+            tuning = tuning.with_filter(smooth=filter.smooth)
         if Auto.THRESHOLD in taken:
-            tuning = tuning._replace(threshold=found.threshold, low=found.low)
+            tuning = tuning.with_filter(threshold=filter.threshold, low=filter.low)
         if answer.levels:
             self._levels[state.position.channel] = answer.levels
-        if answer.noisy and not (state.message or state.dismissed) and state.layers.edges:
+        if answer.noisy and not (state.message or state.dismissed) and state.display.layers.edges:
             self._warned_of_noise, state = True, state._replace(message=NOISY)
         due = tuning.due if tuning.due & ~taken else Auto.NOTHING
         return tuned(state, tuning._replace(due=due, ready=True))
@@ -160,42 +160,35 @@ class Tuner:
     def _watch(self, state: State, stack: Stack) -> Answer:
         old = self._levels.get(state.position.channel)
         if old and not Levels.of(stack.read(_steady(state))).far_from(old):
-            return Answer(state.tuning)
+            return Answer()
         return self._measure(tuned(state, state.tuning.outdated(Auto.ALL)), stack)
 
     def _judge_noise(self, state: State, stack: Stack) -> Answer:
-        settings = state.settings._replace(view="edges")
-        plain = not (settings.smooth or settings.threshold or settings.in_stages())
-        pictures = self._read(stack, [state.position] if plain else [])
-        return Answer(state.tuning, noisy=any(is_noisy(p.samples, settings) for p in pictures))
+        filter = state.filter
+        plain = not (filter.smooth or filter.threshold or filter.first_pass.needs_whole_frame)
+        frames = self._read(stack, [state.position] if plain else [])
+        return Answer(noisy=any(is_noisy(frame, filter) for frame in frames))
 
     def _measure(self, state: State, stack: Stack) -> Answer:
-        tuning, due = state.tuning, state.tuning.due
-        settings, positions = state.settings._replace(view="edges"), _sampled(state)
-        pixels = len(positions) * prod(stack.size)
-        kept = list(self._read(stack, positions)) if pixels <= KEPT_PIXELS and due else None
+        axes, channel, due = state.axes, state.position.channel, state.tuning.due
+        kept = cache(lambda positions: list(self._read(stack, positions)))
 
-        def pictures(halo: int) -> Iterator[Picture]:
-            return self._read(stack, positions, halo) if kept is None or halo else iter(kept)
+        def read(numbers: list[int], halo: int) -> Iterable[Frame]:
+            positions = (state.position,) if alone else tuple(map(axes.position, numbers))
+            small = len(positions) * prod(stack.size) <= KEPT_PIXELS
+            return kept(positions) if small and not halo else self._read(stack, positions, halo)
 
-        settings, contrast = resolve(settings, due, pictures, pixels)
-        tuning = tuning._replace(
-            base=settings.strength,
-            smooth=settings.smooth,
-            threshold=settings.threshold,
-            low=settings.low or settings.threshold / 2,
-            contrast=contrast or tuning.contrast,
-        )
-        answer = Answer(tuning, due)
-        if stack.live:
-            answer = answer._replace(levels=Levels.of(stack.read(_steady(state))))
-        return answer
+        alone = state.tuning.from_frame
+        channels = Channels() if alone else Channels.of(axes.letters, axes.lengths)
+        recipes = {0 if alone else channel: Recipe(state.filter, Display(rgb=True))}
+        (recipe,) = auto.choose(recipes, due, [auto.Sample(channels, prod(stack.size), read)])
+        return Answer(recipe, due, Levels.of(stack.read(_steady(state))) if stack.live else None)
 
-    def _read(self, stack: Stack, positions: list[Position], halo: int = 0) -> Iterator[Picture]:
+    def _read(self, stack: Stack, positions: Iterable[Position], halo: int = 0) -> Iterator[Frame]:
         for position in positions:
             if self._stop.is_set():
                 return
-            with suppress(FileError):  # which is reported when that frame's turn comes
+            with suppress(FileError):  # it is reported when that frame is shown
                 yield stack.read(position, halo)
 
 
@@ -203,11 +196,3 @@ def _steady(state: State) -> Position:
     """Return a frame that stays the same while the user moves through the stack."""
     extent = state.axes.extent
     return state.position._replace(depth=extent.depth // 2, time=extent.time // 2)
-
-
-def _sampled(state: State) -> list[Position]:
-    if state.tuning.from_frame:
-        return [state.position]
-    channels = Channels.of(state.axes.letters, state.axes.lengths)
-    ((_, numbers),) = sampled_frames([channels], state.position.channel)
-    return list(map(state.axes.position, numbers))

@@ -11,11 +11,11 @@ import numpy as np
 from sobelgl.core.threads import CORES, in_order
 from sobelgl.files.source import FileError
 from sobelgl.files.stream import frames_at_once
-from sobelgl.jobs.sharpness import focus
+from sobelgl.sharpness import focus
 from sobelgl.viewer.feeds import Stack
 from sobelgl.viewer.state import Drag, State, seek
 from sobelgl.viewer.state.axes import Position
-from sobelgl.viewer.workers import Workers
+from sobelgl.viewer.tasks import Workers
 
 
 class Focus:
@@ -68,13 +68,12 @@ class Focus:
     def _extend(self, curve: list[float], stack: Stack, first: Position) -> None:
         def measure(depth: int) -> float:
             try:
-                return focus(stack.read(first._replace(depth=depth)).samples)
+                return focus(stack.read(first._replace(depth=depth)))
             except FileError:
                 return nan
 
         depths = range(len(curve), stack.axes.extent.depth)
+        wanted = takewhile(lambda _: not self._stop.is_set(), depths)
         threads = min(4, CORES - 1, frames_at_once(prod(stack.size)))
-        for value in in_order(
-            measure, takewhile(lambda _: not self._stop.is_set(), depths), threads
-        ):
+        for value in in_order(measure, wanted, threads):
             curve.append(value)

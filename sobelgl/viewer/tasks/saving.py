@@ -1,31 +1,37 @@
 """Ctrl+S: the data and the picture that `-o` would write, under a name not yet taken."""
 
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+from sobelgl.batch import Batch
+from sobelgl.batch.record import command, shared_options
 from sobelgl.core.errors import InputError
 from sobelgl.core.resources import ASSETS
-from sobelgl.engines import Engine
+from sobelgl.engines.frame import Engine
 from sobelgl.files.finding import numbered
+from sobelgl.files.planning import Destination, losses, plan
+from sobelgl.files.reading import Pick
+from sobelgl.files.selecting import selected
 from sobelgl.files.source import Source
-from sobelgl.jobs.recipe import Recipe
-from sobelgl.jobs.writing.saving import save_data, save_picture
+from sobelgl.picture import Display, Recipe
 from sobelgl.viewer.feeds import Stack
 from sobelgl.viewer.state import Command, State, camera
-from sobelgl.viewer.workers import Workers
+from sobelgl.viewer.tasks import Workers
+
+log = logging.getLogger(__name__)
 
 
 class Saver:
     """Saves on a worker. `report` is given the command that would make each pair of files."""
 
-    def __init__(
-        self, engine: Engine, workers: Workers, dtype: str, report: Callable[[str], object]
-    ) -> None:
-        self._engine, self._workers, self._dtype, self._report = engine, workers, dtype, report
+    def __init__(self, engine: Engine, workers: Workers, report: Callable[[str], object]) -> None:
+        self._engine, self._workers, self._report = engine, workers, report
         self._job: Future[str] | None = None
         self._abandoned = threading.Event()
 
@@ -44,19 +50,17 @@ class Saver:
 
     def _save(self, state: State, stack: Stack) -> str:
         source = stack.source(state.position)
-        number = state.axes.number(state.position) if source.frames > 1 else 0
-        seen, view = state.settings, "mask" if state.layers.mask else "edges"
+        seen = state.recipe.shown(divider=camera.image_divider(state))
+        if not seen.display.layers.image:
+            seen = seen.shown(contrast=None)
         # Each channel has its own smoothing and threshold, and all have the strength on screen.
-        data = [
-            state.settings_of(tuning)._replace(view=view, dtype=self._dtype, strength=seen.strength)
-            for tuning in state.tunings
-        ]
-        recipe = Recipe(seen, state.colours, state.tuning.contrast, camera.image_divider(state))
+        view = "mask" if seen.display.layers.mask else "edges"
+        data = Display(view, seen.display.strength, state.display.dtype)
         try:
             tif, png = _free_names(source)
             commands = (
-                save_data(self._engine, source, data, tif, self._abandoned),
-                save_picture(self._engine, source, number, recipe, png, self._abandoned),
+                self._write(source, [Recipe(each.filter, data) for each in state.tunings], tif),
+                self._write(_one_frame(source, state.axes.number(state.position)), [seen], png),
             )
         except (InputError, OSError) as error:
             return f"Cannot save: {error}"
@@ -64,6 +68,30 @@ class Saver:
             return f"Saved {tif} and {png.name}"
         self._report(" && ".join(commands))
         return f"Saved {tif} and {png.name}, as would:\n" + " &&\n".join(commands)
+
+    def _write(self, source: Source, recipes: list[Recipe], path: Path) -> str:
+        """Write a new file with a recipe for each channel, and return the equivalent command."""
+
+        def recipe_of(_: Source, index: int, __: object) -> Recipe:
+            return recipes[source.channels.of_frame(index)]
+
+        volume = bool(recipes[0].filter.spacing)
+        source = replace(source, reading=source.reading._replace(volume=volume))
+        jobs = plan([source], Destination.parse(str(path)))
+        if errors := list(Batch(self._engine, recipe_of, False, self._abandoned).run(jobs)):
+            raise errors[0]
+        for line in () if recipes[0].display.rgb else losses(jobs):  # once, for the data
+            log.warning("%s", line)
+        return command(source, shared_options([source], recipe_of), path)
+
+
+def _one_frame(source: Source, index: int) -> Source:
+    """Return a frame of a stack, with the `--select` that picks it from the whole file."""
+    if source.frames == 1:
+        return source
+    number = source.numbers[index] if source.numbers else index
+    reading = source.reading._replace(select=(Pick("frame", number + 1),))
+    return replace(selected(source, (Pick("frame", index + 1),)), reading=reading)
 
 
 def _free_names(source: Source) -> tuple[Path, Path]:

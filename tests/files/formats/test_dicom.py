@@ -13,11 +13,10 @@ from pydicom import FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 from samples import frames_of, only, same
 
-from sobelgl.core.settings import Settings
 from sobelgl.files.finding import discover
 from sobelgl.files.source import FileError
-from sobelgl.viewer.feeds.file_stack import FileStack
-from sobelgl.viewer.state.axes import Position
+from sobelgl.picture import Display, Recipe
+from sobelgl.viewer.drawing.overlay import readout
 
 STACK = noise((5, 24, 30), "int16") >> 4
 
@@ -142,9 +141,9 @@ def test_a_cut_file_is_an_error(command, tmp_path, compress):
 
 def test_the_window_reads_out_hounsfield_units(tmp_path):
     save(dataset(step(24, 2024, "int16"), RescaleSlope=1, RescaleIntercept=-1024), tmp_path / "ct")
-    picture = FileStack(discover([tmp_path / "ct"])[0]).read(Position())
-    shown = Settings(2.0, dtype="uint16")
-    assert dict(picture.readout(2, 0, shown)) == {
+    with discover([tmp_path / "ct"])[0][0].open() as read:
+        fields = readout(read(0), 2, 0, Recipe(display=Display(strength=2.0, dtype="uint16")))
+    assert dict(fields) == {
         "x": "2", "y": "0", "value": "1000 HU", "gx": "8000", "gy": "0", "result": "16000",
     }  # fmt: skip
 

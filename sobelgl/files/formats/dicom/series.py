@@ -25,7 +25,7 @@ class Place(NamedTuple):
     period: float
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     """The order and axes of a stack's frames."""
 
     order: list[int]
@@ -52,7 +52,7 @@ def by_orientation(places: list[Place]) -> list[list[int]]:
     return list(groups.values())
 
 
-def layout(places: list[Place], pixel: float) -> Layout:
+def layout(places: list[Place], pixel: float) -> Arrangement:
     """Order slices along their normal, with repeated positions as a leading axis.
 
     Positions that differ by a small part of `pixel`, in mm, count as the same.
@@ -61,7 +61,7 @@ def layout(places: list[Place], pixel: float) -> Layout:
         order = sorted(range(len(places)), key=lambda index: places[index].instance)
         moments = len({(place.moment[0], *place.moment[2:]) for place in places})
         axes = "" if moments == 1 else "T" if moments == len(places) else "I"
-        return Layout(order, (len(places),), axes)
+        return Arrangement(order, (len(places),), axes)
     depths = _depths(places)
     ascending = np.argsort(depths, kind="stable")
     starts = np.flatnonzero(np.diff(depths[ascending]) > pixel / 50) + 1
@@ -80,10 +80,10 @@ def layout(places: list[Place], pixel: float) -> Layout:
             f"its {len(slices)} positions have from {min(counts)} to {max(counts)} frames each, so "
             "the frames are given in a row, one pass after another, with no spacing"
         )
-        return Layout(order, (len(order),), "I", flaw=flaw, has_gap=True, usual_step=usual)
+        return Arrangement(order, (len(order),), "I", flaw=flaw, has_gap=True, usual_step=usual)
 
     lengths = {axis: n for axis, n in (("T", counts.pop()), ("Z", len(slices))) if n > 1}
-    found = Layout(order, tuple(lengths.values()), "".join(lengths))
+    found = Arrangement(order, tuple(lengths.values()), "".join(lengths))
     steps = np.diff([depths[each[0]] for each in slices])
     if not steps.size:
         return found
@@ -115,7 +115,7 @@ def interval(repeats: list[Place]) -> float | None:
     return (len({each.moment for each in repeats}) == len(repeats) and period) or None
 
 
-def placement(places: list[Place], layout: Layout, geometry: Geometry) -> Placement | None:
+def placement(places: list[Place], layout: Arrangement, geometry: Geometry) -> Placement | None:
     """Return where the scanner had each voxel, or None unless the ordered slices step evenly."""
     first, depth = places[0], layout.shape[-1] if layout.axes.endswith("Z") else 1
     located = all(each.position and each.directions for each in places)

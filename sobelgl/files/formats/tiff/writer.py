@@ -21,7 +21,7 @@ def _deflated(target: Target) -> bool:
     return target.dtype in target.format.writer.compressed
 
 
-class Band(NamedTuple):
+class Strip(NamedTuple):
     """An encoded strip."""
 
     samples: Any  # compressed bytes, or an array
@@ -29,21 +29,21 @@ class Band(NamedTuple):
     has_voids: bool = False
 
 
-def encode(target: Target, band: np.ndarray) -> Band:
+def encode(target: Target, band: np.ndarray) -> Strip:
     """Compress a band of integers, and its mask."""
     if not _deflated(target):
-        return Band(band)
+        return Strip(band)
     samples = isal_zlib.compress(np.ascontiguousarray(np.ma.getdata(band)).data, 1)
     if not target.takes_mask:
-        return Band(samples)
+        return Strip(samples)
     missing = np.ma.getmaskarray(band)
     valid = isal_zlib.compress(np.packbits(~missing, axis=1).data, 1)
-    return Band(samples, valid, bool(missing.any()))
+    return Strip(samples, valid, bool(missing.any()))
 
 
-def write(file: BinaryIO, target: Target, bands: Iterator[Band]) -> None:
+def write(file: BinaryIO, target: Target, bands: Iterator[Strip]) -> None:
     """Write a frame or a stack, with GDAL's internal mask after it if it has missing pixels."""
-    form, masks = _form(target), list[Band]()
+    form, masks = _form(target), list[Strip]()
 
     def strips() -> Iterator[Any]:
         for band in bands:

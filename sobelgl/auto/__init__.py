@@ -1,0 +1,61 @@
+"""Chooses the `auto` values for the command, the window and the library.
+
+filter.py     smoothing and threshold, from the noise (noise.py) in sample patches (patches.py)
+strength.py   strength and contrast
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from sobelgl.auto.filter import choose_filter
+from sobelgl.auto.strength import auto_contrast, auto_strength
+from sobelgl.core.axes import Channels, evenly_spaced
+from sobelgl.engines.frame import Frame
+from sobelgl.options import Auto
+from sobelgl.picture import Recipe
+
+SAMPLED_FRAMES = 16
+
+
+class Sample(NamedTuple):
+    """A stack from which frames are sampled."""
+
+    channels: Channels
+    pixels: int  # in each frame
+    read: Callable[[list[int], int], Iterable[Frame]]  # from the frames' numbers, and their halo
+
+
+def choose(
+    recipes: Mapping[int, Recipe], automatic: Auto, stacks: Sequence[Sample]
+) -> list[Recipe]:
+    """Return these channels' recipes with their automatic values, measured across the stacks."""
+    chosen = []
+    for channel, recipe in recipes.items():
+        picked = sampled_frames([stack.channels for stack in stacks], channel)
+        picks = [(stacks[which], numbers) for which, numbers in picked]
+        frames = partial(_read, picks)
+        if automatic & Auto.FILTER:
+            recipe = recipe._replace(filter=choose_filter(frames, recipe.filter, automatic))
+        if Auto.STRENGTH in automatic:
+            pixels = sum(stack.pixels * len(numbers) for stack, numbers in picks)
+            pairs = ((recipe, frame) for frame in frames(recipe.filter.first_pass.z_halo))
+            recipe = recipe.shown(strength=auto_strength(pairs, pixels))
+        if Auto.CONTRAST in automatic:
+            recipe = recipe.shown(contrast=auto_contrast(frames(0), recipe.display.rgb))
+        chosen.append(recipe)
+    return chosen
+
+
+def sampled_frames(stacks: Sequence[Channels], channel: int = 0) -> Iterator[tuple[int, list[int]]]:
+    """Yield a stack's number and frame indices, for frames spaced evenly over one channel."""
+    counts = [each.outer * each.inner * (channel < each.length) for each in stacks]
+    picks, start = evenly_spaced(sum(counts), SAMPLED_FRAMES), 0
+    for which, (stack, count) in enumerate(zip(stacks, counts, strict=True)):
+        if numbers := [pick - start for pick in picks if start <= pick < start + count]:
+            yield which, [stack.frame(channel, number) for number in numbers]
+        start += count
+
+
+def _read(picks: list[tuple[Sample, list[int]]], halo: int) -> Iterator[Frame]:
+    return (frame for stack, numbers in picks for frame in stack.read(numbers, halo))

@@ -1,1 +1,0 @@
-"""Work on whole files: choosing automatic values, writing results, and checking them."""

@@ -1,1 +1,0 @@
-"""Writes results: batches for `-o`, single saves for the window, and the record of options."""
