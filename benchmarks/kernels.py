@@ -39,7 +39,7 @@ class NppStream(ctypes.Structure):
 
 
 def ours(engine: CudaEngine, frames: list, filter: Filter, dtype: str) -> float:
-    (one,) = filter.passes(dtype)
+    (pass_,) = filter.passes(dtype)
     outs = [cupy.empty(frame.shape, dtype) for frame in frames]
     sources, targets = ([on_gpu(array).view for array in arrays] for arrays in (frames, outs))
     whole, textures, handles = (
@@ -55,7 +55,7 @@ def ours(engine: CudaEngine, frames: list, filter: Filter, dtype: str) -> float:
         sources = [on_gpu(frame[:, : whole.width]).view for frame in padded]
         handles = [textures.of(source, whole)[0] for source in sources]
     with engine.context:
-        launch, n = engine.kernels.filter(sources[0], targets[0], one, whole), len(sources)
+        launch, n = engine.kernels.filter(sources[0], targets[0], pass_, whole), len(sources)
         seconds = gpu_time(
             lambda i: launch(
                 sources[i % n].pointer, targets[i % n].pointer, 0, texture=handles[i % n]

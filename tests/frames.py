@@ -45,7 +45,7 @@ def slice_of(volume, z):
 def fetched(engine, frame, case, region=None):
     """A region of samples or of a `Frame`, as `-o` gets it: without loading the whole."""
     frame = frame if isinstance(frame, Frame) else Frame(frame)
-    return frame.on(engine).band(case.passes, region or Region.whole(frame.shape))
+    return frame.on(engine).fetch_band(case.passes, region or Region.whole(frame.shape))
 
 
 def defined(frame, case, region=None):

@@ -83,7 +83,7 @@ def sobel(
     array([[  0., 400., 400.,   0.]], dtype=float32)
     """
     out_dtype = getattr(out, "dtype", None)
-    options, one = checked(
+    options, pass_ = checked(
         strength, measure, dtype, out_dtype, smooth, threshold, view, nodata, volume, spacing
     )
     names = None if type(array) is np.ndarray else labelled(array, options.nodata, options.volume)
@@ -97,8 +97,8 @@ def sobel(
             "call it under torch.no_grad()"
         )
     stack = _stack_of(array, names, options, lazy=out is None)
-    if one:
-        edges = stack.filter([one], None, out)
+    if pass_:
+        edges = stack.filter([pass_], None, out)
     else:
         recipes, axis = _recipes(stack, names, options)
         edges = stack.filter(list(map(whole_pass, recipes)), axis, out)
@@ -180,6 +180,6 @@ def _recipes(
     channels = Channels.of(letters, lengths)
     recipes = options.recipes(options.display, channels.length)
     if 0 not in stack.shape:
-        sample = auto.Sample(channels, prod(stack.shape[-2:]), read)
+        sample = auto.SampledStack(channels, prod(stack.shape[-2:]), read)
         recipes = auto.choose(dict(enumerate(recipes)), options.automatic, [sample])
     return recipes, channel_axis(letters, lengths)

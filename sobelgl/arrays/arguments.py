@@ -44,8 +44,8 @@ def checked(*arguments: Any) -> tuple[Options, Pass | None]:
 
 def whole_pass(recipe: Recipe) -> Pass:
     """Return the one pass that gives a recipe's result for whole frames."""
-    (one,) = fused(recipe.edge_passes())
-    return one
+    (pass_,) = fused(recipe.edge_passes())
+    return pass_
 
 
 def _are_constant(values: tuple[Any, ...]) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from sobelgl.arrays.gpu import GpuArray
 from sobelgl.arrays.host import HostArray
 from sobelgl.core.errors import Cleanup
-from sobelgl.core.samples import WIDE_TYPES, engine_type, for_engine, is_long, level_of, span_of
+from sobelgl.core.samples import WIDE_TYPES, engine_type, for_engine, is_int64, level_of, span_of
 from sobelgl.core.threads import CORES
 from sobelgl.engines.cuda.context import current_context
 from sobelgl.engines.cuda.driver import cu
@@ -25,7 +25,7 @@ from sobelgl.engines.cuda.memory import DeviceArray, Layout, Scratch
 from sobelgl.engines.frame import Frame, slab_around
 from sobelgl.files.normalise import Stored, normalised
 
-SHARE_BYTES = 1 << 22  # the least that is worth waking a thread to copy
+SHARE_BYTES = 1 << 22  # a thread is woken only to copy at least this much
 MOST_SHARES = min(4, CORES // 2)
 
 _copiers = ThreadPoolExecutor(3, "sobelgl-copy")  # its threads start when first needed
@@ -94,11 +94,11 @@ class DeviceCopy:
     def __init__(self, engine: CudaEngine) -> None:
         self._engine = engine
         self._memory, self._range = Scratch(self._wait), Scratch(self._wait)
-        self._held = DeviceArray(0, (0,) * 4, (0,) * 4, "uint16")  # planes, frames, rows, columns
+        self._planes = DeviceArray(0, (0,) * 4, (0,) * 4, "uint16")  # planes, frames, rows, columns
         self._stream: int | None = None
-        self._awaited = False  # by the engine's stream
+        self._awaited = False  # whether the engine's stream has waited for the last `fill`
         self._plan = lru_cache(1)(self._new_plan)
-        self._level = self._span = 0  # of 64-bit integers: what was subtracted, and their range
+        self._level = self._span = 0  # for 64-bit integers: what was subtracted, and their range
         with engine.context:
             self._filled = cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
@@ -122,10 +122,10 @@ class DeviceCopy:
             if self._stream not in (None, array.stream):
                 cu.cuStreamWaitEvent(array.stream, self._filled, 0)
             self._stream, self._awaited, self._level, self._span = array.stream, False, 0, 0
-            if is_long(array.layout.dtype):
+            if is_int64(array.layout.dtype):
                 self._measure_range(array, nodata, colour)
             launch = self._plan(array.layout, nodata, self._level, colour)
-            launch(array.pointer, self._held.pointer, array.stream)
+            launch(array.pointer, self._planes.pointer, array.stream)
             cu.cuEventRecord(self._filled, array.stream)
             if array.empty is None:  # its library may work on streams that we cannot see
                 cu.cuEventSynchronize(self._filled)
@@ -137,12 +137,15 @@ class DeviceCopy:
             with self._engine.context:
                 cu.cuStreamWaitEvent(self._engine.stream, self._filled, 0)
             self._awaited = True
-        first, (_, stride, *strides) = self._held.part(plane).part(slab.start), self._held.strides
+        first, (_, stride, *strides) = (
+            self._planes.part(plane).part(slab.start),
+            self._planes.strides,
+        )
         shape, centre = (len(slab), *first.shape), slab.index(number)
         slices = first._replace(shape=shape, strides=(stride * slab.step, *strides))
         frame = DeviceFrame(samples=slices.part(centre), slab=slices, engine=self._engine)
         frame.centre, frame.offset, frame.span = centre, self._level, self._span
-        if self._held.shape[0] > 1 and not plane:  # red, green and blue follow the luma
+        if self._planes.shape[0] > 1 and not plane:  # red, green and blue follow the luma
             frame.colour = lambda: [self.read(number, slab, each) for each in (1, 2, 3)]
         return frame
 
@@ -163,15 +166,15 @@ class DeviceCopy:
     def _new_plan(self, layout: Layout, nodata: float | None, level: int, colour: bool) -> Launch:
         """Make room for such an array, and return the launch that copies it there."""
         (shape, strides, dtype), channel_stride = layout, 0
-        held_type = engine_type(dtype, nodata is not None)
+        copy_type = engine_type(dtype, nodata is not None)
         if colour:
             channel_stride = strides[-1] if shape[-1] > 1 else 0
             shape, strides = shape[:-1], strides[:-1]
         if channel_stride and (dtype in WIDE_TYPES or "float" in dtype):
-            held_type = "float64"
+            copy_type = "float64"
         planes = 4 if channel_stride else 1
         with self._engine.context:  # for PyCUDA, which keeps a stack of its own
-            self._held = self._memory.array((planes, prod(shape[:-2]), *shape[-2:]), held_type)
-        result = DeviceArray.dense(0, shape, held_type, Scratch.ALIGNMENT).layout
-        source, steps = Layout(shape, strides, dtype), (channel_stride, self._held.strides[0])
+            self._planes = self._memory.array((planes, prod(shape[:-2]), *shape[-2:]), copy_type)
+        result = DeviceArray.dense(0, shape, copy_type, Scratch.ALIGNMENT).layout
+        source, steps = Layout(shape, strides, dtype), (channel_stride, self._planes.strides[0])
         return self._engine.kernels.copy(source, result, nodata, level, steps)

@@ -41,24 +41,24 @@ class DaskStack:
         parts = (self._array[(slice(None),) * axis + (index,)] for index in range(len(passes)))
         return np.stack(list(map(self._mapped, parts, passes)), axis)
 
-    def _mapped(self, array: Any, one: Pass) -> Any:
-        if one.operation == "outlines":
+    def _mapped(self, array: Any, pass_: Pass) -> Any:
+        if pass_.operation == "outlines":
             array = array.rechunk(("auto",) * (array.ndim - 2) + (-1, -1))
         # An axis shorter than the halo is one chunk. With no boundary added, the chunks at the
         # image's edge extend it as the whole does.
-        halos = dict(enumerate((one.z_halo, one.halo, one.halo), array.ndim - 3))
+        halos = dict(enumerate((pass_.z_halo, pass_.halo, pass_.halo), array.ndim - 3))
         whole = {axis: -1 for axis, halo in halos.items() if halo and array.shape[axis] < halo}
         depth = {axis: halo for axis, halo in halos.items() if halo and axis not in whole}
         empty = array._meta if on_gpu(array._meta) else np.empty((0,) * array.ndim)
-        each = partial(_filter_chunk, one=one, nodata=self._nodata)
-        meta = empty.astype(one.dtype)
+        each = partial(_filter_chunk, pass_=pass_, nodata=self._nodata)
+        meta = empty.astype(pass_.dtype)
         return array.rechunk(whole).map_overlap(each, depth=depth, boundary="none", meta=meta)
 
 
-def _filter_chunk(chunk: Any, one: Pass, nodata: float | None) -> Any:
+def _filter_chunk(chunk: Any, pass_: Pass, nodata: float | None) -> Any:
     source = on_gpu(chunk)
     stack = GpuStack(source, nodata, True) if source else HostStack(chunk, nodata, True)
-    return stack.filter([one], None, None)
+    return stack.filter([pass_], None, None)
 
 
 @dataclass(eq=False)

@@ -105,7 +105,7 @@ class ResultPool:
     def __init__(self, context: Context) -> None:
         self.context, self._lock = context, threading.Lock()
         self._allocations: dict[int, Any] = {}
-        self._released: deque[int] = deque()  # by finalisers, which must make no CUDA call
+        self._released: deque[int] = deque()  # finalisers only queue here, and call no CUDA
         with context:
             self._pool = driver.pycuda().DeviceMemoryPool()
             # This keeps a block of small allocations mapped, so that `_reclaim` is quick.

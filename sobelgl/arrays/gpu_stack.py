@@ -62,8 +62,8 @@ class GpuStack:
         if axis is None:
             _filter(source, passes[0], self._nodata, target)
             return out
-        for index, one in enumerate(passes):
-            _filter(source.part(index, axis), one, self._nodata, target.part(index, axis))
+        for index, pass_ in enumerate(passes):
+            _filter(source.part(index, axis), pass_, self._nodata, target.part(index, axis))
         return out
 
     def _new(self, dtype: str) -> tuple[Any, GpuArray]:
@@ -134,46 +134,46 @@ _opening = threading.Lock()
 
 
 def _filter(
-    source: GpuArray, one: Pass, nodata: float | None, into: GpuArray | tuple[int, ...]
+    source: GpuArray, pass_: Pass, nodata: float | None, into: GpuArray | tuple[int, ...]
 ) -> Any:
     """Queue a pass into an array or, given a shape, into a new one, which is returned."""
     session = _sessions.get(source.device) or _open(source.device, source.device, borrow=False)
     # Usually the context is current already, and a push and a pop would double the call's time.
     if current_context() == session.engine.context.handle:
         try:
-            return _queue(session, source, one, nodata, into)
+            return _queue(session, source, pass_, nodata, into)
         except driver.pycuda().Error as error:
             raise driver.translated(error) from error
     session = _session(source.device)
     with session.engine.context:
-        return _queue(session, source, one, nodata, into)
+        return _queue(session, source, pass_, nodata, into)
 
 
 def _queue(
     session: Session,
     source: GpuArray,
-    one: Pass,
+    pass_: Pass,
     nodata: float | None,
     into: GpuArray | tuple[int, ...],
 ) -> Any:
     if isinstance(into, GpuArray):
         out, result, pointer = into, None, into.pointer
     else:
-        out, (result, pointer) = None, session.new(source, into, one.dtype)
+        out, (result, pointer) = None, session.new(source, into, pass_.dtype)
     if 0 in source.layout.shape:
         return result
     if out and out.stream != source.stream:
         order(out.stream, source.stream)
     start, target = source.pointer % ALIGNMENT, out and (pointer % ALIGNMENT, out.layout)
-    if launch := single_launch(session.engine, start, source.layout, target, one, nodata):
+    if launch := single_launch(session.engine, start, source.layout, target, pass_, nodata):
         launch(source.pointer, pointer, source.stream)
     else:
-        edges = out.view if out else DeviceArray.dense(pointer, source.layout.shape, one.dtype)
+        edges = out.view if out else DeviceArray.dense(pointer, source.layout.shape, pass_.dtype)
         with closing(_Temporaries(session, source)) as temporary:
             steps = Steps(session.engine.kernels, source.stream, temporary)
-            in_steps(session.engine, steps, source.view, edges, one, nodata)
+            in_steps(session.engine, steps, source.view, edges, pass_, nodata)
     if source.empty is None or (out and out.empty is None):
-        with session.engine.context:  # in which waiting does not break another thread's capture
+        with session.engine.context:  # here, waiting leaves another thread's capture intact
             cu.cuStreamSynchronize(source.stream)
     elif out and out.stream != source.stream:
         order(source.stream, out.stream)

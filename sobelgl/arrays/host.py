@@ -9,7 +9,7 @@ import numpy as np
 from sobelgl.arrays.arguments import OVERLAP, check_out, has_one_channel
 from sobelgl.core.errors import InputError, one_line
 from sobelgl.core.samples import engine_type, for_engine, require_smoothable, span_of, with_nodata
-from sobelgl.engines.frame import Frame, cpu_engine
+from sobelgl.engines.frame import CPU, Frame
 from sobelgl.filter.passes import Pass, Region
 
 WIDENED_AS_READ = {np.dtype(name) for name in ("bool", "uint8", "int8", "float16")}
@@ -80,8 +80,8 @@ class HostStack:
             self._run(self._samples, passes[0], result)
         else:
             sources, targets = (np.moveaxis(each, axis, 0) for each in (self._samples, result))
-            for one, samples, target in zip(passes, sources, targets, strict=True):
-                self._run(np.ascontiguousarray(samples), one, target)
+            for pass_, samples, target in zip(passes, sources, targets, strict=True):
+                self._run(np.ascontiguousarray(samples), pass_, target)
         if out is None and is_a(self._array, "torch", "Tensor"):
             return sys.modules["torch"].from_numpy(result)
         return result if out is None else out
@@ -98,13 +98,13 @@ class HostStack:
             raise InputError(OVERLAP)
         return out
 
-    def _run(self, samples: np.ndarray, one: Pass, out: np.ndarray) -> None:
+    def _run(self, samples: np.ndarray, pass_: Pass, out: np.ndarray) -> None:
         if not samples.size:
             return
-        if self._given.itemsize == 8 and one.radius:
+        if self._given.itemsize == 8 and pass_.radius:
             require_smoothable(span_of(samples, self._given.dtype))
         direct = out.flags.carray and out.dtype.isnative
-        result = out if direct else np.empty(out.shape, one.dtype)
-        cpu_engine().run(Frame(samples), one, Region.whole(self.shape), result.ctypes.data)
+        result = out if direct else np.empty(out.shape, pass_.dtype)
+        CPU.run(Frame(samples), pass_, Region.whole(self.shape), result.ctypes.data)
         if not direct:
             out[...] = result

@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
     """What an xarray's names and attributes say of its data."""
 
     array: Any  # with the image's axes last, if their names identify them
-    letters: str | None  # of the leading axes, or None if the names identify no image
+    letters: str | None  # the leading axes' names, or None if the dimensions identify no image
     nodata: float | None
 
     def labelling(self, result: Any) -> Any:

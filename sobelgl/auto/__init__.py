@@ -18,7 +18,7 @@ from sobelgl.picture import Recipe
 SAMPLED_FRAMES = 16
 
 
-class Sample(NamedTuple):
+class SampledStack(NamedTuple):
     """A stack from which frames are sampled."""
 
     channels: Channels
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 def choose(
-    recipes: Mapping[int, Recipe], automatic: Auto, stacks: Sequence[Sample]
+    recipes: Mapping[int, Recipe], automatic: Auto, stacks: Sequence[SampledStack]
 ) -> list[Recipe]:
     """Return these channels' recipes with their automatic values, measured across the stacks."""
     chosen = []
@@ -40,9 +40,9 @@ def choose(
         if Auto.STRENGTH in automatic:
             pixels = sum(stack.pixels * len(numbers) for stack, numbers in picks)
             pairs = ((recipe, frame) for frame in frames(recipe.filter.first_pass.z_halo))
-            recipe = recipe.shown(strength=auto_strength(pairs, pixels))
+            recipe = recipe.with_display(strength=auto_strength(pairs, pixels))
         if Auto.CONTRAST in automatic:
-            recipe = recipe.shown(contrast=auto_contrast(frames(0), recipe.display.rgb))
+            recipe = recipe.with_display(contrast=auto_contrast(frames(0), recipe.display.rgb))
         chosen.append(recipe)
     return chosen
 
@@ -57,5 +57,5 @@ def sampled_frames(stacks: Sequence[Channels], channel: int = 0) -> Iterator[tup
         start += count
 
 
-def _read(picks: list[tuple[Sample, list[int]]], halo: int) -> Iterator[Frame]:
+def _read(picks: list[tuple[SampledStack, list[int]]], halo: int) -> Iterator[Frame]:
     return (frame for stack, numbers in picks for frame in stack.read(numbers, halo))

@@ -25,7 +25,7 @@ SIGMAS = (0.0, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 OUTLINE_SIGMA = 2.0  # with less, outlines follow the texture inside objects
 CLEAR = 2.8  # strong edges are clear of the noise at this many times its ceiling
 BORDER_NOISE = 1.2  # how much stronger smoothed noise is at a mirrored border
-VOLUME_SAMPLES = 1 << 16  # of each sampled slice's edges
+VOLUME_SAMPLES = 1 << 16  # edge values kept from each sampled slice
 STRONG = 0.005  # the share of pixels that are strong edges, unless outlines are sparse
 
 

@@ -18,7 +18,7 @@ ALIKE = 1.3  # the most by which two blocks of one noise differ in their balance
 class Noise(NamedTuple):
     """The noise level. `fine` and `coarse` are standard deviations in a typical place."""
 
-    fine: float  # from pixel to pixel
+    fine: float  # the noise from one pixel to the next
     coarse: float  # more than `fine` if neighbours share their noise, as in CT or a JPEG
     spread: float  # how many times stronger it is in the noisiest places, such as the brightest
 
@@ -39,7 +39,7 @@ class Octave(NamedTuple):
 class Blocks(NamedTuple):
     """Statistics of the blocks that are not flat."""
 
-    levels: np.ndarray  # of roughness, where there is any
+    levels: np.ndarray  # each block's root mean square roughness
     slope_ratio: np.ndarray  # slope over roughness: 1 in white noise, more at outlines
 
 

@@ -12,7 +12,7 @@ from sobelgl.engines.frame import Frame
 from sobelgl.filter.passes import Region
 
 SIDE = 128
-SEARCHED_PIXELS = 1 << 22  # of each frame, in the search for its busiest places
+SEARCHED_PIXELS = 1 << 22  # pixels of each frame that are searched for the most contrast
 SEARCHED_BANDS = 64
 
 
@@ -21,7 +21,7 @@ class Patches(NamedTuple):
 
     samples: np.ndarray
     unit: float  # what 1 stands for; it keeps squares and sums within float32's range
-    rounding_error: float  # of smoothing the frames themselves, if they have missing samples
+    rounding_error: float  # the false edges that smoothing leaves beside missing samples, or 0
 
 
 def spread_patches(frame: Frame, count: int) -> Patches:

@@ -38,7 +38,7 @@ class Read(NamedTuple):
     """A frame, and where it came from."""
 
     source: Source
-    number: int  # among the source's frames
+    number: int  # its index among the source's frames
     frame: Frame
 
 
@@ -89,6 +89,8 @@ class Batch:
         side_by_side = min(len(singles), threads_for([job.sources[0] for (job,) in singles]))
         for group, threads in ((singles, side_by_side), (stacks, 1)):
             attempt = partial(self._attempt, cores=WORKERS // max(1, threads))
+            # A spare thread keeps the cores busy while one waits for LLVM, the GIL or the disk.
+            threads += threads == WORKERS > 1
             with closing(in_order(attempt, group, threads, self._stopped.set)) as results:
                 yield from filter(None, results)
 
@@ -187,7 +189,7 @@ class Batch:
                 self._advance()
         if target.takes_mask and "float" in frame.dtype:
             plain = unscaled_passes(recipe._replace(filter=recipe.filter._replace(smooth=0)), frame)
-            result = np.ma.array(result, mask=np.isnan(frame.band(plain, region)))
+            result = np.ma.array(result, mask=np.isnan(frame.fetch_band(plain, region)))
         return encode(target, result)
 
 

@@ -7,10 +7,10 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from math import prod
 
-from sobelgl import auto
+from sobelgl.auto import SampledStack, choose, sampled_frames
 from sobelgl.auto.strength import auto_strength
 from sobelgl.core.axes import Channels
-from sobelgl.engines.frame import Engine, Frame
+from sobelgl.engines.frame import CPU, Engine, Frame
 from sobelgl.files.source import FileError, Source, wrap_errors
 from sobelgl.files.stream import open_slabs
 from sobelgl.files.volumes import voxel
@@ -35,7 +35,7 @@ class Recipes:
         options: Options,
         dtype: str,
         picture: bool = False,
-        engine: Engine | None = None,
+        engine: Engine = CPU,
     ) -> None:
         self._options, self._engine, self._lock = options, engine, threading.RLock()
         self._groups = {source: group for group in groups for source in group}
@@ -81,7 +81,7 @@ class Recipes:
             return recipes
         only = only if len(group) == 1 else None
 
-        def choose() -> list[Recipe]:
+        def measure() -> list[Recipe]:
             chosen = self._choose(recipes, options.automatic, group, only)
             for channel, (filter, _) in enumerate(chosen, 1):
                 name = f"{group[0].path}: " if len(group) < len(self._groups) else ""
@@ -92,7 +92,7 @@ class Recipes:
                     log.warning("%sauto threshold is %s", name, filter.threshold_text)
             return chosen
 
-        chosen, spacing = self._once((group[0], len(recipes)), choose, only), recipes[0][0].spacing
+        chosen, spacing = self._once((group[0], len(recipes)), measure, only), recipes[0][0].spacing
         return [Recipe(filter._replace(spacing=spacing), display) for filter, display in chosen]
 
     def _with_display(self, source: Source, only: Frame | None) -> list[Recipe]:
@@ -100,7 +100,7 @@ class Recipes:
         contrast = (self._options.contrast or source.window) if self._has_contrast else None
         strength = self._strengths.get(source) or self._display.strength
         recipes = [
-            each.shown(strength=strength, contrast=contrast)
+            each.with_display(strength=strength, contrast=contrast)
             for each in self._with_filter(source, only)
         ]
         automatic = Auto.STRENGTH if self._own_strength else Auto.NOTHING
@@ -118,17 +118,17 @@ class Recipes:
             frames = [only] if only else _readable(source, dict.fromkeys(numbers, halo))
             return (frame.on(self._engine) for frame in frames)
 
-        stacks = [auto.Sample(s.channels, prod(s.shape[-2:]), partial(read, s)) for s in sources]
-        return auto.choose(dict(enumerate(recipes)), automatic, stacks)
+        stacks = [SampledStack(s.channels, prod(s.shape[-2:]), partial(read, s)) for s in sources]
+        return choose(dict(enumerate(recipes)), automatic, stacks)
 
     def _shared_strength(self, sources: list[Source]) -> dict[Source, float]:
         """Measure one strength across all the channels of these sources."""
-        picked = auto.sampled_frames([Channels(source.frames) for source in sources])
+        picked = sampled_frames([Channels(source.frames) for source in sources])
         picks = [(sources[which], numbers) for which, numbers in picked]
 
         def frames() -> Iterator[tuple[Recipe, Frame]]:
             for source, numbers in picks:
-                with suppress(FileError):  # which is reported when the file is filtered
+                with suppress(FileError):  # it is reported when the file is filtered
                     channels = self._with_filter(source)
                     recipes = {n: channels[source.channels.of_frame(n)] for n in numbers}
                     halos = {n: each.filter.first_pass.z_halo for n, each in recipes.items()}

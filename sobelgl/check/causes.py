@@ -25,7 +25,7 @@ class Cause(NamedTuple):
     sentence: str
 
 
-class Evidence(Rows):
+class ComparedRows(Rows):
     """A band of our result beside the reference's, in the reference's own units."""
 
     def __init__(self, pair: Pair, band: Region, report: Report) -> None:
@@ -38,20 +38,20 @@ class Evidence(Rows):
         self.judged[inside(pair, band).slices] = True
         # We clamp at 16 bits, and at 8 where the samples were 8-bit too.
         self._clamps = self.dtype.itemsize > 1 or pair.own_units
-        self._exact = not (pair.source.is_wide or self.one.radius or self.one.strength % 1)
-        self.is_image = self.one.operation == "image"
+        self._exact = not (pair.source.is_wide or self.pass_.radius or self.pass_.strength % 1)
+        self.is_image = self.pass_.operation == "image"
 
     @cached_property
     def rounding(self) -> np.ndarray:
         """How far summing in another order could move each of our values."""
         edges = np.nan_to_num(sum(map(abs, self.gradient)), posinf=0)
         level = np.nan_to_num(abs(self.samples[self.band.rows].astype(np.float64)), posinf=0)
-        if self.one.radius:  # a smoothed value is a long sum of its neighbours
+        if self.pass_.radius:  # a smoothed value is a long sum of its neighbours
             level = 2 * np.max([np.roll(level, by, 1) for by in range(-4, 5)], 0)
         # Errors over 1% of the edges are not rounding, even if a large offset explains them.
         if not self.is_image:
             level = np.minimum(level, 0.01 / ROUNDING * edges.mean())
-        return ROUNDING * self.one.strength * (edges + level)
+        return ROUNDING * self.pass_.strength * (edges + level)
 
     def stored(self, values: np.ndarray) -> np.ndarray:
         """Fold and clamp values as a correct filter would, to fit the reference's type."""
@@ -84,30 +84,30 @@ class _Known:
     passed_over: int = 0  # mismatches at pixels that the mistake does not predict
     matters: bool = False  # whether it changes any pixel by more than truncation can
 
-    def fits(self, rows: Evidence) -> bool:
+    def fits(self, rows: ComparedRows) -> bool:
         result = self.mistake.result(rows)
         unknown = np.ma.getmask(result)
         if not (rows.agrees(np.ma.getdata(result)) | unknown).all():
             return False
-        truncation = 3 * max(1, rows.one.strength)
+        truncation = 3 * max(1, rows.pass_.strength)
         wraps = self.mistake.cause == "wrapped"
         self.matters |= not wraps or bool((absolute_errors(result, rows.ours) > truncation).any())
         if unknown.any():
             self.passed_over += int(np.count_nonzero(unknown & ~rows.agrees(rows.ours)))
         return True
 
-    def verdict(self, report: Report) -> Cause | None:
+    def cause(self, report: Report) -> Cause | None:
         found = Cause(self.mistake.cause, self.mistake.sentence)
         return found if self.matters and 2 * self.passed_over < report.mismatched else None
 
 
 class _Rounding:
-    def fits(self, rows: Evidence) -> bool:
+    def fits(self, rows: ComparedRows) -> bool:
         whole = not (np.nan_to_num(rows.theirs) % 1).any()
         truncated = whole and rows.agrees(rows.ours, whole_numbers=True)
         return bool((rows.agrees(rows.ours) | truncated).all())
 
-    def verdict(self, report: Report) -> Cause:
+    def cause(self, report: Report) -> Cause:
         return Cause("rounding", "the values are only rounded differently; add --tolerance")
 
 
@@ -122,7 +122,7 @@ class _Scale:
     ours: float = 0.0
     least: float = 1e-5  # how far from 1 a factor must be
 
-    def fits(self, rows: Evidence) -> bool:
+    def fits(self, rows: ComparedRows) -> bool:
         ours, theirs, slack = self.sign * rows.ours, rows.theirs, rows.rounding
         unclamped = np.full(ours.shape, True)
         if rows.whole_numbers:
@@ -152,7 +152,7 @@ class _Scale:
         self.high = (bounds / values)[values < 0].min(initial=self.high)
         return not (bounds[values == 0] > 0).any()
 
-    def verdict(self, report: Report) -> Cause | None:
+    def cause(self, report: Report) -> Cause | None:
         near_one = self.sign > 0 and self.low - self.least < 1 < self.high + self.least
         if near_one or not 0 < self.low <= self.high < inf or not self.ours:
             return None
@@ -164,7 +164,7 @@ class _Scale:
         return Cause("scale", f"the reference is ours {how} {self.sign * shown:.6g}")
 
 
-Suspect = _Known | _Rounding | _Scale
+Candidate = _Known | _Rounding | _Scale
 
 
 def explain(pairs: Iterable[Pair], report: Report) -> Cause | None:
@@ -200,19 +200,19 @@ def _search(pairs: Iterable[Pair], report: Report, units: Callable[[Pair], Pair]
     first, top = prepared(report.first.pair), report.first.y
     height, width = first.source.shape[-2:]
     near = Region(0, top, width, min(height - top, 3 + PROBED_PIXELS // width))
-    probe = Evidence(first, near, report)
+    probe = ComparedRows(first, near, report)
     known = mistakes(first.recipe, first.source.shape, probe.dtype)
-    suspects: list[Suspect] = [_Rounding()]
-    suspects += (_Known(mistake) for mistake in known if _Known(mistake).fits(probe))
-    suspects += _Scale(1), _Scale(-1)
+    candidates: list[Candidate] = [_Rounding()]
+    candidates += (_Known(mistake) for mistake in known if _Known(mistake).fits(probe))
+    candidates += _Scale(1), _Scale(-1)
 
     for pair in map(prepared, pairs):
         for band in Region.whole(pair.source.shape).bands(COMPARED_PIXELS):
-            rows = Evidence(pair, band, report)
-            suspects = [suspect for suspect in suspects if suspect.fits(rows)]
-            if not suspects:
+            rows = ComparedRows(pair, band, report)
+            candidates = [candidate for candidate in candidates if candidate.fits(rows)]
+            if not candidates:
                 return None
-    cause = next(filter(None, (suspect.verdict(report) for suspect in suspects)), None)
+    cause = next(filter(None, (candidate.cause(report) for candidate in candidates)), None)
     widened = first.theirs and first.theirs.gain > 1 and not first.recipe.is_mask
     if cause and cause.name == "rounding" and widened and not first.own_units:
         return Cause("scale", "the reference is 8-bit, and so is read as 257 times ours")

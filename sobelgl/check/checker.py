@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DRAWN_PIXELS = 1 << 26  # the most in one frame of the pipeline; a larger image takes several
+DRAWN_PIXELS = 1 << 26  # the most pixels in one frame of the pipeline; larger images take several
 
 
 class Mismatch(NamedTuple):
@@ -44,11 +44,11 @@ class Report:
     pixels: int = 0
     frames: int = 0
     mismatched: int = 0
-    mismatched_inside: int = 0  # beyond the reach of the border
+    mismatched_inside: int = 0  # at pixels that the border cannot affect
     outermost: int = 0  # pixels in the frames' outer rings
     max_error: float = 0.0
     first: Mismatch | None = None
-    strength: float = 1.0  # of the first frame
+    strength: float = 1.0  # the first frame's strength
     own_units: bool = False
 
 
@@ -87,7 +87,7 @@ class Checker:
     def time_frames(self, pair: Pair, count: int) -> float:
         """Return the seconds that it takes to draw a frame `count` times."""
         frame, whole = self._engine.load(pair.frame), Region.whole(pair.source.shape)
-        passes = grey_passes(pair.recipe.shown(rgb=False), frame)
+        passes = grey_passes(pair.recipe.with_display(rgb=False), frame)
         self._draw(frame, passes, whole, read=False)
         started = time.perf_counter()
         for _ in range(count):

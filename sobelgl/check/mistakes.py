@@ -33,12 +33,12 @@ class Rows:
 
     def __init__(self, pair: Pair, band: Region) -> None:
         self.band, self.samples = band, pair.frame.samples
-        (self.one,) = grey_passes(pair.recipe.shown(dtype="float32"), pair.frame)
+        (self.pass_,) = grey_passes(pair.recipe.with_display(dtype="float32"), pair.frame)
 
     def fetch(self, region: Region, samples: np.ndarray | None = None) -> np.ndarray:
         """Filter a region of the frame, or of other samples, with the same pass."""
         frame = Frame(self.samples if samples is None else samples)
-        return frame.fetch((self.one,), region).astype(np.float64)
+        return frame.fetch((self.pass_,), region).astype(np.float64)
 
     @cached_property
     def ours(self) -> np.ndarray:
@@ -48,7 +48,7 @@ class Rows:
     @cached_property
     def gradient(self) -> tuple[np.ndarray, ...]:
         """gx and gy."""
-        each = (Filter(measure, self.one.smooth).passes() for measure in "xy")
+        each = (Filter(measure, self.pass_.smooth).passes() for measure in "xy")
         return tuple(Frame(self.samples).fetch(passes, self.band).astype(float) for passes in each)
 
     @cached_property
@@ -65,7 +65,7 @@ class Rows:
 
     def finished(self, values: np.ndarray) -> np.ndarray:
         """Apply the threshold and the strength to a measure's values."""
-        threshold, strength = self.one.threshold, np.float32(self.one.strength)
+        threshold, strength = self.pass_.threshold, np.float32(self.pass_.strength)
         return np.where(abs(values) < threshold, 0, values) * strength
 
 
@@ -136,12 +136,12 @@ def _at_the_end(step: Step, rows: Rows) -> np.ndarray:
 
 
 def _in_components(step: Step, again: bool, rows: Rows) -> np.ndarray:
-    values = rows.finished(FORMULAS[rows.one.measure](*map(step, rows.gradient)))
+    values = rows.finished(FORMULAS[rows.pass_.measure](*map(step, rows.gradient)))
     return step(values) if again else values
 
 
 def _in_squares(step: Step, rows: Rows) -> np.ndarray:
-    if rows.one.measure != "l2":
+    if rows.pass_.measure != "l2":
         return rows.ours
     return rows.finished(np.sqrt(step(FORMULAS["gx^2 + gy^2"](*rows.gradient))))
 
@@ -151,7 +151,7 @@ def _other(measure: str, rows: Rows) -> np.ndarray:
 
 
 def _bordered(mode: str, rows: Rows) -> np.ndarray:
-    band, halo = rows.band, rows.one.halo
+    band, halo = rows.band, rows.pass_.halo
     # Counted from 1, so that padding with 0 marks what lies outside.
     down, across = (np.pad(np.arange(1, n + 1), halo, mode) for n in rows.samples.shape)  # type: ignore[call-overload]
     down = down[band.y : band.y + band.height + 2 * halo]

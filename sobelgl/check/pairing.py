@@ -21,11 +21,11 @@ from sobelgl.options import Options
 from sobelgl.picture import Recipe
 from sobelgl.picture.render import render
 
-WIDENING = 257  # of 8-bit samples, as they are read
-COMPARED_PIXELS = 1 << 17  # at a time, so that the temporaries stay in the cache
+WIDENING = 257  # 8-bit samples are multiplied by this as they are read
+COMPARED_PIXELS = 1 << 17  # pixels compared at a time, so that the temporaries stay in the cache
 
 
-class Theirs(NamedTuple):
+class Expected(NamedTuple):
     """A frame of the reference."""
 
     frame: Frame
@@ -50,7 +50,7 @@ class Pair(NamedTuple):
     number: int
     frame: Frame
     recipe: Recipe
-    theirs: Theirs | None = None
+    theirs: Expected | None = None
     own_units: bool = False
 
     @property
@@ -137,7 +137,7 @@ class Pairs:
                 recipe = self._recipe(self._recipes[reference], *read)
                 if reference.record:  # a NIfTI result's intercept is not in our pixels
                     frame.offset = 0.0
-                pair = Pair(*read, recipe, Theirs(frame, dtype, whole))
+                pair = Pair(*read, recipe, Expected(frame, dtype, whole))
                 if pair.has_own_units and not reference.record:
                     if reference not in self._own_units and (own := _looks_own(pair)) is not None:
                         self._own_units[reference] = own

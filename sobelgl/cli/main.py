@@ -73,7 +73,7 @@ def _unwinding_on_signals() -> Iterator[None]:
         sys.exit(128 + number)
 
     known = (getattr(signal, name) for name in ENDINGS if hasattr(signal, name))
-    defaults = signal.SIG_DFL, signal.default_int_handler  # not ignored, as under nohup
+    defaults = signal.SIG_DFL, signal.default_int_handler  # what nohup ignores stays ignored
     handlers = {n: signal.getsignal(n) for n in known if signal.getsignal(n) in defaults}
     for number in handlers:
         signal.signal(number, end)

@@ -12,7 +12,7 @@ from sobelgl.batch.recipes import Recipes
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import InputError
 from sobelgl.engines import file_engine
-from sobelgl.engines.frame import Engine
+from sobelgl.engines.frame import CPU, Engine
 from sobelgl.engines.reference import REFERENCE
 from sobelgl.files import replacing
 from sobelgl.files.planning import Destination, losses, plan
@@ -43,7 +43,7 @@ def run(
 
     engine, status = _engine_for(arguments, sources), DONE
     with closing(engine), progress(sum(source.frames for source in sources)) as advance:
-        measuring = engine if engine.device is None else None  # an upload would take longer
+        measuring = engine if engine.device is None else CPU  # an upload would take longer
         recipes = Recipes([job.sources for job in jobs], arguments, dtype, picture, measuring)
         batch = Batch(engine, recipes.of, arguments.overwrite)
         with closing(batch.run(jobs, advance)) as failures:

@@ -43,7 +43,7 @@ def for_engine(frames: np.ndarray, missing: np.ndarray | None = None) -> tuple[n
         return np.ascontiguousarray(frames), 0.0
     missing = missing if missing is not None and missing.any() else None
     dtype, offset = engine_type(frames.dtype.name, missing is not None), 0
-    if is_long(frames.dtype.name) and frames.size:
+    if is_int64(frames.dtype.name) and frames.size:
         offset = _level(frames, missing)
         frames = frames - offset if offset else frames
     if missing is None:
@@ -78,7 +78,7 @@ def rounding_error(level: float, dtype: str) -> float:
     return 32 * float(np.finfo(real_type(dtype)).eps) * abs(level)
 
 
-def is_long(dtype: str) -> bool:
+def is_int64(dtype: str) -> bool:
     """Return whether these samples are 64-bit integers, which no float holds exactly."""
     return dtype in ("int64", "uint64")
 
@@ -119,7 +119,7 @@ def nodata_range(nodata: float, dtype: str) -> tuple[float, float] | None:
         return float(real.dtype.type(low)), float(real.dtype.type(high))
     with np.errstate(over="ignore"):
         rounded = np.dtype(dtype.replace("bfloat16", "float32")).type(nodata)
-    if dtype == "bfloat16":  # which NumPy lacks: the upper half of a float32, rounded to even
+    if dtype == "bfloat16":  # NumPy lacks it; it is the upper half of a float32, rounded to even
         bits = int(rounded.view(np.uint32))
         rounded = np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
     return float(rounded), float(rounded)

@@ -22,7 +22,7 @@ def _cores() -> int:
 
 
 CORES = _cores()
-WORKERS = min(CORES, 32)  # that read or write files: each holds some open, and a frame in memory
+WORKERS = min(CORES, 32)  # threads for files: each keeps some open, and a frame in memory
 
 # A fork waits while this is held: its child would inherit locks that no thread is left to release.
 NO_FORK = RLock()
@@ -32,7 +32,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-_has_siblings = False  # in a child of `in_processes`
+_has_siblings = False  # true in a child of `in_processes`
 
 
 def may_use_threads() -> bool:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from sobelgl.core.errors import CudaError
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.frame import Engine, cpu_engine
+from sobelgl.engines.frame import CPU, Engine
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
             return _cuda(device)
         except CudaError as error:
             log.warning("using the CPU: %s", error)
-    return cpu_engine()
+    return CPU
 
 
 def file_engine(backend: str, device: int | None) -> Engine:
@@ -53,7 +53,7 @@ def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine
     def finish() -> Engine:
         pool.shutdown()
         try:
-            return open_engine(backend, device)  # which meets any error again, and reports it
+            return open_engine(backend, device)  # any error recurs here, and is reported
         finally:
             if not retained.exception():
                 cu.cuDevicePrimaryCtxRelease(device or 0)

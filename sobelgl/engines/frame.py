@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from importlib import import_module
 from math import prod
+from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,7 +30,7 @@ class Output(NamedTuple):
 class Engine:
     """Runs one pass on a region of a frame. Any thread may call it."""
 
-    name: str  # for the user
+    name: str  # shown to the user
     device: int | None = None  # CUDA's number for it, or None if it works in the host's memory
     stream = 0  # the handle of the CUDA stream on which it works
     context: AbstractContextManager[None] = nullcontext()  # makes its CUDA context current
@@ -37,27 +39,37 @@ class Engine:
         """Return the frame in the engine's memory, where it stays until the next one is loaded."""
         return frame.on(self)
 
-    def run(self, frame: "Frame", one: Pass, region: Region, pointer: int) -> None:
+    def run(self, frame: "Frame", pass_: Pass, region: Region, pointer: int) -> None:
         """Write the results to an address in the engine's memory, on its stream."""
         raise NotImplementedError
 
-    def fetch(self, frame: "Frame", one: Pass, region: Region) -> np.ndarray:
+    def fetch(self, frame: "Frame", pass_: Pass, region: Region) -> np.ndarray:
         """Return the results in a new NumPy array."""
-        result = np.empty((*frame.shape[:-2], *region.shape), one.dtype)
-        self.run(frame, one, region, result.ctypes.data)
+        result = np.empty((*frame.shape[:-2], *region.shape), pass_.dtype)
+        self.run(frame, pass_, region, result.ctypes.data)
         return result
 
     def close(self) -> None:
         """Release everything."""
 
 
-@cache
-def cpu_engine() -> Engine:
-    """Return the CPU engine. It is imported only now, so that GPU callers do not wait for LLVM."""
-    with NO_FORK:  # a child would wait for ever for an import that was under way
-        from sobelgl.engines.cpu.engine import CpuEngine
+class CpuEngine(Engine):
+    """The engine in `cpu/`. LLVM is loaded on first use, while other threads may read files."""
 
-    return CpuEngine()
+    name = "cpu"
+
+    def run(self, frame: "Frame", pass_: Pass, region: Region, pointer: int) -> None:
+        """Write the results to an address in the host's memory."""
+        _cpu_loops().run(frame, pass_, region, pointer)
+
+
+@cache
+def _cpu_loops() -> ModuleType:
+    with NO_FORK:  # a child would wait for ever for an import that was under way
+        return import_module("sobelgl.engines.cpu.engine")
+
+
+CPU = CpuEngine()
 
 
 @dataclass(eq=False)
@@ -72,14 +84,14 @@ class Frame:
     offset: float = 0.0
     scale: float = 1.0
     intercept: float = 0.0
-    span: int = 0  # of 64-bit integers, which limits their smoothing
+    span: int = 0  # the range of 64-bit integers, which limits their smoothing
     colour: "Callable[[], Sequence[Frame]] | None" = None  # red, green and blue, if this is luma
     slab: Sequence[np.ndarray] = ()  # in a volume: the samples, with the slices of their halo
     centre: int = 0  # the index of the samples in the slab
     inverted: bool = False  # whether its lowest value is shown as white
     bottom_up: bool = False
-    unit: str = ""  # of the file's values
-    engine: Engine | None = None  # None for the CPU's
+    unit: str = ""  # the unit of the file's values
+    engine: Engine = CPU
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,7 +103,7 @@ class Frame:
         """The type in which the samples are filtered: one of `SOURCE_TYPES`."""
         return ENGINE_TYPE[str(self.samples.dtype)]
 
-    def on(self, engine: Engine | None) -> "Frame":
+    def on(self, engine: Engine) -> "Frame":
         """Return the frame for another engine. A GPU then uploads the rows that each call needs."""
         return replace(self, engine=engine)
 
@@ -108,9 +120,9 @@ class Frame:
         if passes[1:] and region == Region.whole(self.shape):
             passes = fused(passes)
         with self._input_of(passes, region) as frame:
-            return (self.engine or cpu_engine()).fetch(frame, passes[-1], region)
+            return self.engine.fetch(frame, passes[-1], region)
 
-    def band(self, passes: Passes, region: Region) -> np.ndarray:
+    def fetch_band(self, passes: Passes, region: Region) -> np.ndarray:
         """Do as `fetch` does, but filter only as many of a volume's rows as the region needs."""
         if passes[0].operation != "volume":
             return self.fetch(passes, region)
@@ -123,19 +135,19 @@ class Frame:
         if prod(self.shape[:-2]) * rows * columns * size > out.nbytes:
             raise ValueError(f"{out.nbytes} bytes cannot hold {columns} x {rows} results")
         with self._input_of(passes, region) as frame:
-            (self.engine or cpu_engine()).run(frame, passes[-1], region, out.pointer)
+            self.engine.run(frame, passes[-1], region, out.pointer)
 
-    def rows_for(self, one: Pass, region: Region) -> tuple["Frame", Region]:
+    def rows_for(self, pass_: Pass, region: Region) -> tuple["Frame", Region]:
         """Return only the rows that a region's results depend on, and the region within them."""
-        rows = region.grown(one.halo, self.shape).rows
+        rows = region.grown(pass_.halo, self.shape).rows
         part = Frame(self.samples[rows], engine=self.engine)
-        if one.operation == "volume":
+        if pass_.operation == "volume":
             part.slab, part.centre = [each[rows] for each in self.slab], self.centre
         return part, region._replace(y=region.y - rows.start)
 
-    def filtered(self, one: Pass) -> "Frame":
+    def filtered(self, pass_: Pass) -> "Frame":
         """Return the result of a pass on the whole frame, as a frame for the next pass."""
-        return Frame(self.fetch((one,), Region.whole(self.shape)), engine=self.engine)
+        return Frame(self.fetch((pass_,), Region.whole(self.shape)), engine=self.engine)
 
     @cached_property
     def cache(self) -> "WholeFrameCache":
@@ -159,12 +171,12 @@ class WholeFrameCache:
         self._lock = threading.Lock()
 
     @contextmanager
-    def result(self, frame: Frame, one: Pass) -> Iterator[Frame]:
+    def result(self, frame: Frame, pass_: Pass) -> Iterator[Frame]:
         """Compute the result unless it is kept, and keep other threads from replacing it."""
         with self._lock:
-            if self._key != (key := (weakref.ref(frame), one)):
+            if self._key != (key := (weakref.ref(frame), pass_)):
                 self._key = None  # in case the pass fails
-                self._result, self._key = frame.filtered(one), key
+                self._result, self._key = frame.filtered(pass_), key
             yield self._result
 
 

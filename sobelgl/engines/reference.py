@@ -14,11 +14,11 @@ class ReferenceEngine(Engine):
 
     name = "numpy"
 
-    def fetch(self, frame: Frame, one: Pass, region: Region) -> np.ndarray:
+    def fetch(self, frame: Frame, pass_: Pass, region: Region) -> np.ndarray:
         """Return the results in a new NumPy array."""
-        bands = [region] if one.radius or one.needs_whole_frame else region.bands(BAND_PIXELS)
+        bands = [region] if pass_.radius or pass_.needs_whole_frame else region.bands(BAND_PIXELS)
         slab = frame.slab or [frame.samples]
-        return np.concatenate([reference.run(one, slab, frame.centre, band) for band in bands])
+        return np.concatenate([reference.run(pass_, slab, frame.centre, band) for band in bands])
 
 
 REFERENCE = ReferenceEngine()

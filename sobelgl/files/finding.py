@@ -48,7 +48,7 @@ class Search:
         self._strays: list[Path] = []  # files in folders that are in no format
         self._in_sets: set[Path] = set()  # files that another has opened already
         self._subfolders: set[Path] = set()
-        self._results: list[Path] = []  # passed over
+        self._results: list[Path] = []  # sobelgl's own results, which were passed over
         self._named = paths
         for path in paths:
             if path.is_dir():
@@ -72,11 +72,8 @@ class Search:
             count = len(self._results)
             log.warning("passed over %d of sobelgl's own results; name them to read them", count)
         types, nodata = {source.dtype for source in self.sources}, self._reading.nodata
-        if (
-            types
-            and nodata is not None
-            and all(nodata_range(nodata, each.name) is None for each in types)
-        ):
+        matches = (nodata is None or nodata_range(nodata, each.name) for each in types)
+        if types and not any(matches):
             log.warning("no sample of type %s can be --nodata %s", types.pop().name, nodata)
 
     def _tree(self, top: Path) -> None:

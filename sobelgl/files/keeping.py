@@ -29,7 +29,7 @@ def stacked(sources: list[Source], as_slices: bool = False) -> Source:
         geometry = geometry._replace(interval=None, clock=None)
     placement = _shared_placement([source.placement for source in sources])
     if as_slices and placement and placement.includes_depth:
-        placement = None  # which would move every slice but the first
+        placement = None  # it would misplace every slice but the first
     return replace(first, shape=shape, axes=axes, geometry=geometry, placement=placement)
 
 
@@ -57,16 +57,15 @@ def _shared_geometry(geometries: list[Geometry]) -> Geometry:
 
 def _shared_placement(placements: list[Placement | None]) -> Placement | None:
     first = placements[0]
-    alike = [
-        p for p in placements if p and first and (p.format, p.box) == (first.format, first.box)
-    ]
-    if not first or len(alike) < len(placements):
+    kinds = {each and (each.format, each.box) for each in placements}
+    if not first or len(kinds) > 1:
         return None
-    header = first.header.shared([each.header for each in alike[1:]], len(first.box) + 2)
+    others = [each.header for each in placements[1:] if each]
+    header = first.header.shared(others, len(first.box) + 2)
     return header and Placement(first.format, header, (range(len(placements)), *first.box))
 
 
-def held(source: Source, format: Format) -> tuple[Geometry, Placement | None]:
+def storable(source: Source, format: Format) -> tuple[Geometry, Placement | None]:
     """Return as much of a source's geometry and placement as a format can hold."""
     geometry, placement = source.geometry, source.placement
     if placement and placement.format != format.name.removesuffix(".gz"):

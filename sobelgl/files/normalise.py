@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     samples: np.ndarray  # (rows, columns), or (rows, columns, channels) of colour or alpha
     missing: np.ndarray | None = None  # (rows, columns)
     nodata: float | None = None  # samples stored as this are missing too
-    convert: Callable[[np.ndarray], np.ndarray] | None = None  # to grey or RGB: a palette, inks
+    convert: Callable[[np.ndarray], np.ndarray] | None = None  # palette or CMYK to grey or RGB
     slope: float | None = None
     offset: float = 0.0
     intercept: float = 0.0  # not in the image, but in the values that the window reads out

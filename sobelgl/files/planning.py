@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sobelgl.core.errors import InputError
 from sobelgl.files.formats import BY_NAME, BY_SUFFIX, WRITTEN, Format, suffix_of
-from sobelgl.files.keeping import held, messages, stacked
+from sobelgl.files.keeping import messages, stacked, storable
 from sobelgl.files.source import Source
 from sobelgl.files.write import Target
 
@@ -57,7 +57,7 @@ class Job(NamedTuple):
     sources: list[Source]
     base: Path  # the result's name before it is numbered
     format: Format
-    part: int = 0  # among the results that share a base
+    part: int = 0  # its index among the results that share a base
     joined: Source | None = None  # the description of several sources that go into one file
 
     @property
@@ -98,7 +98,7 @@ class Job(NamedTuple):
         if self.is_series:
             return target
         whole = self.joined or source
-        geometry, placement = held(whole, self.format)
+        geometry, placement = storable(whole, self.format)
         return target._replace(
             shape=whole.shape, axes=whole.axes, geometry=geometry, placement=placement
         )

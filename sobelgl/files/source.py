@@ -41,8 +41,8 @@ class Source:
     dtype: np.dtype[Any]  # as stored, or float64 if the file scales its samples
     opener: Opener
     axes: str = ""  # tifffile's letters for the leading axes; Q if unknown, and I for a mixture
-    part: int = 0  # among the images of one file, or the series of one folder
-    name: str = ""  # for results
+    part: int = 0  # its index among the images of one file, or the series of one folder
+    name: str = ""  # the stem of its results' names
     inverted: bool = False
     bottom_up: bool = False
     value_unit: str = ""
@@ -54,14 +54,14 @@ class Source:
     record: str = ""  # "sobelgl VERSION --option value ...", if it is one of our results
     note: str = ""  # what the user should know of a file that can be used; `discover` logs it
     lost: str = ""  # a missing file that held another image of its set
-    frame_files: Sequence[Path] = ()  # of each frame, where there are several files
+    frame_files: Sequence[Path] = ()  # each frame's file, if there are several
     reading: Reading = PLAIN  # what `discover` was given for it
     numbers: Sequence[int] = ()  # after a selection, the opener's index for each frame
     parent: "Source | None" = None  # after a selection, the stack that it was made from
     starts: tuple[int, ...] = ()  # where each leading axis starts in the file, counted from 0
     slices: Sequence["Source"] = ()  # the single frames that were joined into this volume
-    input_order: Sequence[int] = ()  # of a result with reordered axes: its frame for each input's
-    signature: tuple[object, ...] = ()  # of the files when their headers were read
+    input_order: Sequence[int] = ()  # if a result's axes were reordered, its frame for each input's
+    signature: tuple[object, ...] = ()  # the files' stamps when their headers were read
 
     def __post_init__(self) -> None:
         require_size(self.shape)

@@ -15,7 +15,7 @@ from sobelgl.files.volumes import depth_letters
 # About how many pixels are being read and filtered at one time.
 PIXELS_IN_FLIGHT = max(1 << 25, WORKERS << 23)
 PIXELS_PER_THREAD = 1 << 14  # on smaller frames, more threads would only wait for the GIL
-KEPT_PIXELS = 1 << 28  # the most that are kept for a volume's other channels and time points
+KEPT_PIXELS = 1 << 28  # the most pixels kept for a volume's other channels and time points
 
 
 def threads_for(sources: list[Source]) -> int:

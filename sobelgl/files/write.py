@@ -31,8 +31,8 @@ class Target(NamedTuple):
     bottom_up: bool = False
     record: str = ""  # "sobelgl VERSION --option value ...", for the format's text field
     coloured: bool = False  # whether each pixel is three bytes of RGB
-    least_rows: int = 1  # in a band
-    intercept: float = 0.0  # that makes the samples physical values, for a format that has one
+    least_rows: int = 1  # the least height of a band
+    intercept: float = 0.0  # added to samples to give physical values, if the format has a field
 
     @property
     def band_rows(self) -> int:
@@ -53,7 +53,8 @@ class Target(NamedTuple):
 
 def encode(target: Target, band: np.ndarray) -> Any:
     """Prepare a band for writing. Any thread may do this, in any order."""
-    return target.format.load_writer().encode(target, band)
+    writer = target.format.load_writer()
+    return writer.encode(target, band) if hasattr(writer, "encode") else np.ascontiguousarray(band)
 
 
 def encode_bands(target: Target, rows: Iterator[np.ndarray]) -> Iterator[Any]:

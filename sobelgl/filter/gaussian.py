@@ -21,11 +21,11 @@ def weights(sigma: float, dtype: str) -> tuple[float, ...]:
     return float(1 - np.cumsum(2 * sides[::-1])[-1]), *sides.tolist()
 
 
-def plane_weights(one: Pass, dtype: str) -> np.ndarray:
+def plane_weights(pass_: Pass, dtype: str) -> np.ndarray:
     """Return a row of weights for x and one for y, each padded with zeros to the radius."""
-    rows = np.zeros((2, one.radius + 1), dtype)
-    for row, scale in zip(rows, one.scales[::-1], strict=False):
-        taps = weights(one.smooth * scale, dtype)
+    rows = np.zeros((2, pass_.radius + 1), dtype)
+    for row, scale in zip(rows, pass_.scales[::-1], strict=False):
+        taps = weights(pass_.smooth * scale, dtype)
         row[: len(taps)] = taps
     return rows
 

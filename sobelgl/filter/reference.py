@@ -20,42 +20,42 @@ FORMULAS: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def run(one: Pass, slices: Sequence[np.ndarray], centre: int, region: Region) -> np.ndarray:
+def run(pass_: Pass, slices: Sequence[np.ndarray], centre: int, region: Region) -> np.ndarray:
     """Return the result that every engine must give for `slices[centre]`, bit for bit."""
     with np.errstate(all="ignore"):
-        if one.operation == "outlines":
-            return _outlines(slices[centre], one)
-        if one.operation == "image":
-            values = _image(slices[centre], one.black, region)
+        if pass_.operation == "outlines":
+            return _outlines(slices[centre], pass_)
+        if pass_.operation == "image":
+            values = _image(slices[centre], pass_.black, region)
         else:
-            values = _edges(slices, centre, one, region)
+            values = _edges(slices, centre, pass_, region)
             if region.step > 1:
                 values = _peaks(_blocks(values, region))
-            threshold = np.float32(one.threshold)
-            if one.mask:
-                full = np.iinfo(one.dtype).max
-                return np.where(np.abs(values) >= threshold, full, 0).astype(one.dtype)
+            threshold = np.float32(pass_.threshold)
+            if pass_.mask:
+                full = np.iinfo(pass_.dtype).max
+                return np.where(np.abs(values) >= threshold, full, 0).astype(pass_.dtype)
             values = np.where(np.abs(values) < threshold, 0, values)
-            if one.dtype == "uint16":
+            if pass_.dtype == "uint16":
                 values = np.abs(values)
-        scaled = values * np.float32(one.strength)
-    if one.dtype == "uint16":
+        scaled = values * np.float32(pass_.strength)
+    if pass_.dtype == "uint16":
         return np.nan_to_num(scaled).clip(0, WHITE).astype(np.uint16)
     return np.where(np.isnan(scaled), np.float32("nan"), scaled)
 
 
-def _with_neighbours(frame: np.ndarray, one: Pass, region: Region) -> np.ndarray:
+def _with_neighbours(frame: np.ndarray, pass_: Pass, region: Region) -> np.ndarray:
     """Return the region and one pixel around it, smoothed, with the border replicated."""
     rows = np.arange(region.y - 1, region.y + region.height + 1).clip(0, frame.shape[0] - 1)
     columns = np.arange(region.x - 1, region.x + region.width + 1).clip(0, frame.shape[1] - 1)
-    if not one.radius:
+    if not pass_.radius:
         return frame[rows].take(columns, axis=1)
     indices = (
-        mirrored(np.arange(places[0] - one.radius, places[-1] + one.radius + 1), size)
+        mirrored(np.arange(places[0] - pass_.radius, places[-1] + pass_.radius + 1), size)
         for places, size in zip((rows, columns), frame.shape, strict=True)
     )
     samples = frame[np.ix_(*indices)].astype(real_type(frame.dtype.name))
-    smoothed = _smoothed(samples, *plane_weights(one, samples.dtype.name))
+    smoothed = _smoothed(samples, *plane_weights(pass_, samples.dtype.name))
     return smoothed[np.ix_(rows - rows[0], columns - columns[0])]
 
 
@@ -144,12 +144,12 @@ def _gradients(padded: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(np.where(missing, np.float32("nan"), each) for each in (gx, gy))
 
 
-def _volume_gradients(slices: Sequence[np.ndarray], centre: int, one: Pass) -> list[np.ndarray]:
+def _volume_gradients(slices: Sequence[np.ndarray], centre: int, pass_: Pass) -> list[np.ndarray]:
     """Return gx, gy and gz. If one is NaN, all are."""
-    (z_scale, y_scale, _), planes = one.scales, []
+    (z_scale, y_scale, _), planes = pass_.scales, []
     for z in np.clip([centre - 1, centre, centre + 1], 0, len(slices) - 1):
-        plane = _smoothed_along_z(slices, z, one.smooth * z_scale) if one.radius else slices[z]
-        planes.append(_with_neighbours(plane, one, Region.whole(plane.shape)))
+        plane = _smoothed_along_z(slices, z, pass_.smooth * z_scale) if pass_.radius else slices[z]
+        planes.append(_with_neighbours(plane, pass_, Region.whole(plane.shape)))
     gx, gy = (_one_two_one(*each) for each in zip(*map(_gradients, planes), strict=True))
     deep = _difference(planes[2], planes[0])
     deep = _one_two_one(deep[:, :-2], deep[:, 1:-1], deep[:, 2:])
@@ -163,23 +163,23 @@ def _measured(measure: str, *gradients: np.ndarray) -> np.ndarray:
     return FORMULAS[measure](*gradients).astype(np.float32, copy=False)
 
 
-def _edges(slices: Sequence[np.ndarray], centre: int, one: Pass, region: Region) -> np.ndarray:
-    if one.operation == "copy":
+def _edges(slices: Sequence[np.ndarray], centre: int, pass_: Pass, region: Region) -> np.ndarray:
+    if pass_.operation == "copy":
         return slices[centre][region.rows, region.columns].astype(np.float32)
-    if one.operation == "volume":
-        return _measured(one.measure, *_volume_gradients(slices, centre, one))
-    return _measured(one.measure, *_gradients(_with_neighbours(slices[centre], one, region)))
+    if pass_.operation == "volume":
+        return _measured(pass_.measure, *_volume_gradients(slices, centre, pass_))
+    return _measured(pass_.measure, *_gradients(_with_neighbours(slices[centre], pass_, region)))
 
 
-def _outlines(frame: np.ndarray, one: Pass) -> np.ndarray:
+def _outlines(frame: np.ndarray, pass_: Pass) -> np.ndarray:
     """Return 255 on the ridges that are connected, through other ridges, to a strong one."""
     height, width = frame.shape
     ridges = np.full(frame.shape, np.nan, np.float32)
     for band in Region(1, 1, width - 2, height - 2).bands(1 << 18) if min(frame.shape) > 2 else ():
-        padded = _with_neighbours(frame, one, band.grown(1, frame.shape))
+        padded = _with_neighbours(frame, pass_, band.grown(1, frame.shape))
         ridges[band.rows, band.columns] = _ridges(*_gradients(padded))
-    outlines = ridges >= np.float32(one.threshold)
-    weak = set(np.flatnonzero((ridges >= np.float32(one.low)) & ~outlines).tolist())
+    outlines = ridges >= np.float32(pass_.threshold)
+    weak = set(np.flatnonzero((ridges >= np.float32(pass_.low)) & ~outlines).tolist())
     neighbours = [y * width + x for y in (-1, 0, 1) for x in (-1, 0, 1)]
     pending = np.flatnonzero(outlines).tolist()
     while pending and weak:

@@ -51,7 +51,7 @@ class Resized(NamedTuple):
     """Its size or its screen changed."""
 
     size: tuple[int, int]  # (0, 0) while it is minimised
-    scale: float  # of text, on this screen
+    scale: float  # the scale of text on this screen
 
 
 class Exposed(NamedTuple):

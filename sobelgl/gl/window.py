@@ -53,7 +53,7 @@ HINTS = {
 
 # On macOS, GLFW updates the context from the main thread when the window is resized.
 EVENTS_TOUCH_CONTEXT = sys.platform == "darwin"
-NAP = 0.008  # between polls there, since sleeping inside GLFW would hold up drawing
+NAP = 0.008  # seconds between polls there, since sleeping inside GLFW would hold up drawing
 
 _events_or_drawing = threading.Lock()
 _open: list["Window"] = []  # GLFW has one queue of events, so a poll serves them all

@@ -42,7 +42,7 @@ class Display(NamedTuple):
     contrast: Contrast | None = None  # without one, the image is its samples times the strength
     rgb: bool = False
     colours: str = COLOURS[0]
-    divider: float = 0.5  # of the width
+    divider: float = 0.5  # as a share of the width
     upright: bool = False  # whether rows that are stored bottom-up are turned over
 
     @property
@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
         """Pair the two. A view of the image alone is not filtered, and keeps only the kernel."""
         return cls(filter if display.layers.edges else Filter(kernel=filter.kernel), display)
 
-    def shown(self, **changes: object) -> "Recipe":
+    def with_display(self, **changes: object) -> "Recipe":
         """Return the recipe with those fields of its display changed."""
         return Recipe(self.filter, self.display._replace(**changes))  # type: ignore[arg-type]
 

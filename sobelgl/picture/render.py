@@ -37,17 +37,19 @@ def layers(recipe: Recipe, frame: Frame, in_colour: bool = True) -> list[tuple[F
     edges = [(frame, recipe.edge_passes(dtype))] if view.edges else []
     if not view.image:
         return edges
-    in_colour &= view.edges or recipe.display.colours != "ember"  # which recolours an image alone
+    in_colour &= view.edges or recipe.display.colours != "ember"  # ember recolours a lone image
     planes = frame.colour() if frame.colour and in_colour else [frame]
     return edges + [(plane, _image_passes(recipe, plane, dtype)) for plane in planes]
 
 
-def render(recipe: Recipe, frame: Frame, band: Region, fetch: Fetch = Frame.band) -> np.ndarray:
+def render(
+    recipe: Recipe, frame: Frame, band: Region, fetch: Fetch = Frame.fetch_band
+) -> np.ndarray:
     """Return whole rows of the result. Raises InputError if the frame cannot be smoothed."""
     display = recipe.display
     if display.upright and frame.bottom_up:
         stored = band._replace(y=frame.shape[0] - band.y - band.height)
-        return render(recipe.shown(upright=False), frame, stored, fetch)[::-1]
+        return render(recipe.with_display(upright=False), frame, stored, fetch)[::-1]
     if frame.span and recipe.filter.first_pass.radius:
         require_smoothable(frame.span)
     if not display.rgb:

@@ -110,7 +110,7 @@ class Loop:
             if self.state.held_keys:
                 held, self.state = self.state.held_keys, keys.release_held(self.state)
                 if held != self.state.held_keys and not quitting:
-                    continue  # to serve what they ask for before anything is drawn
+                    continue  # serve the keys' requests before anything is drawn
             if quitting:
                 return
             if self._frames and scene.picture and scene.arrived:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from sobelgl.core.errors import InputError
 from sobelgl.gl.screen import Screen
 
-SIZE = 1280, 720  # of a new window
+SIZE = 1280, 720  # a new window's width and height
 
 
 def open_screen(port: int | None, *, vsync: bool = True) -> tuple[Screen, str | None]:

@@ -13,7 +13,7 @@ STILL_SECONDS = 0.15  # seconds without a new picture, after which the exact one
 MOST_IN_FLIGHT = 2  # pictures that a page has not yet drawn; any others are dropped
 
 
-class Shot:
+class Screenshot:
     """A drawn frame, which is encoded only if a page is ready for it."""
 
     def __init__(self, pixels: np.ndarray) -> None:
@@ -54,10 +54,10 @@ class Broadcast:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self.shot: Shot | None = None
+        self.shot: Screenshot | None = None
         self.status = Status()
 
-    def publish(self, shot: Shot | None, status: Status | None = None) -> None:
+    def publish(self, shot: Screenshot | None, status: Status | None = None) -> None:
         """Replace the picture, and perhaps the status."""
         with self._changed:
             self.shot, self.status = shot, status or self.status
@@ -72,7 +72,7 @@ class Broadcast:
     def serve(self, page: Client, send: Callable[[bytes | Status], object]) -> None:
         """Send a page each change, until it has gone or the viewer has ended."""
         told: Status | None = None
-        shown: Shot | None = None
+        shown: Screenshot | None = None
         is_exact = False
         while not (page.gone or (told and told.ended)):
             with self._changed:

@@ -10,15 +10,15 @@ import numpy as np
 from sobelgl.core.errors import Cleanup, InputError, OpenGLError, one_line
 from sobelgl.gl.offscreen import HAS_EGL, offscreen_context
 from sobelgl.gl.screen import Button, Event, Key, Pointer, Resized, Screen, Wheel, latin
-from sobelgl.web.pages import Broadcast, Shot
+from sobelgl.web.pages import Broadcast, Screenshot
 
 try:
     from OpenGL import GL
 except Exception as error:  # it raises many kinds when a system library is missing
     raise OpenGLError(f"OpenGL cannot be loaded ({one_line(error)}); see --doctor") from error
 
-MOST_EVENTS = 1024  # waiting for the loop; older ones are dropped
-MAX_BYTES = 256  # in a message
+MOST_EVENTS = 1024  # the most events that wait for the loop; older ones are dropped
+MAX_BYTES = 256  # the size of the longest message
 MAX_SIDE = 8192  # pixels
 MAX_NOTCHES = 50
 KEY_NAME = re.compile(r"(Ctrl\+|Shift\+)?([A-Za-z]{2,8}|.)")
@@ -26,7 +26,7 @@ KEY_NAME = re.compile(r"(Ctrl\+|Shift\+)?([A-Za-z]{2,8}|.)")
 
 def event_of(message: Any) -> Event:
     """Return the event for a decoded message, or raise InputError if it is not one."""
-    with suppress(TypeError):  # which comparing anything but a number raises
+    with suppress(TypeError):  # raised by comparing anything but a number
         match message:
             case ["key", str(name), int(code)] if found := KEY_NAME.fullmatch(name):
                 key = latin(found[2], code)
@@ -101,7 +101,7 @@ class WebScreen(Screen):
         pixels, last = np.empty((*self._size[::-1], 3), np.uint8), self.broadcast.shot
         GL.glReadPixels(0, 0, *self._size, GL.GL_RGB, GL.GL_UNSIGNED_BYTE, pixels)
         if not (last and np.array_equal(pixels, last.pixels)):
-            self.broadcast.publish(Shot(pixels))
+            self.broadcast.publish(Screenshot(pixels))
 
     def set_title(self, title: str) -> None:
         """Set the pages' title."""

@@ -121,7 +121,7 @@ class Server(WebScreen):
             with self._lock:
                 self._senders.remove(sender)
                 if not self._senders:
-                    self.post(Resized((0, 0), 1.0))  # as a minimised window is, which draws nothing
+                    self.post(Resized((0, 0), 1.0))  # as if minimised, so that nothing is drawn
 
     def _send(self, connection: ServerConnection, page: Client) -> None:
         def send(update: bytes | Status) -> None:

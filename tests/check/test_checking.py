@@ -74,7 +74,7 @@ def test_a_float_reference_is_compared_unclipped_and_nan_counts(check):
 
 
 def test_a_faulty_engine_is_caught(command, monkeypatch):
-    from sobelgl.engines.cpu.engine import CpuEngine
+    from sobelgl.engines.frame import CpuEngine
 
     def wrong(self, frame, one, region, pointer):
         right(self, frame, one, region, pointer)

@@ -99,8 +99,7 @@ def test_headless_starts_from_the_files_own_values(command, backend, monkeypatch
     frame[5:15, 5:15] = 2**30 + noise((10, 10), "int32") % 60
     np.save("fill.npy", frame)
     assert command("fill.npy", "--headless", "--strength", 1, "--backend", backend)[0] == 0
-    from sobelgl.engines.cpu.engine import CpuEngine
-    from sobelgl.engines.frame import Frame
+    from sobelgl.engines.frame import CpuEngine, Frame
 
     monkeypatch.setattr(CpuEngine, "load", lambda _, frame: Frame(frame.samples.astype("f4")))
     assert command("fill.npy", "--headless", "--strength", 1, "--backend", "cpu")[0] == 1

@@ -80,10 +80,10 @@ def parts(length: Number, part: Number) -> Number:
     return (length + part - 1) // part
 
 
-def packed(variant: LoopVariant, sizes: Sizes[int], one: Pass) -> bytes:
+def packed(variant: LoopVariant, sizes: Sizes[int], pass_: Pass) -> bytes:
     """Pack a call's arguments."""
-    levels = one.strength, one.threshold, one.low, *one.scales[:2], one.black
-    taps = plane_weights(one, variant.real)
+    levels = pass_.strength, pass_.threshold, pass_.low, *pass_.scales[:2], pass_.black
+    taps = plane_weights(pass_, variant.real)
     return struct.pack(f"{len(sizes)}q6d", *sizes, *levels) + taps.tobytes()
 
 

@@ -9,7 +9,7 @@ from sobelgl.engines.cpu.code import Code
 from sobelgl.engines.cpu.vectors import Value, intrinsic, llvm_type, size
 from sobelgl.filter.passes import WHITE
 
-ROUGH_INVERSE_ROOT = "x86.avx512.rsqrt14.ps.512"  # of 16 floats, to 14 bits
+ROUGH_INVERSE_ROOT = "x86.avx512.rsqrt14.ps.512"  # for 16 floats, exact to 14 bits
 
 
 def widened(sample: Value) -> Value:

@@ -8,7 +8,7 @@ from sobelgl.engines.cpu.code import Code, Variable
 from sobelgl.engines.cpu.vectors import Array, Value
 
 LANES = 8
-COLUMN_BYTES = 16  # of scratch memory
+COLUMN_BYTES = 16  # scratch memory for each column
 
 
 class Pool:

@@ -59,7 +59,7 @@ class Value:
 
     __add__, __sub__ = _operator("add", "fadd"), _operator("sub", "fsub")
     __mul__, __truediv__ = _operator("mul", "fmul"), _operator("", "fdiv")
-    __floordiv__, __mod__ = _operator("udiv"), _operator("urem")  # of numbers from 0 up
+    __floordiv__, __mod__ = _operator("udiv"), _operator("urem")  # unsigned
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
     # Every comparison with NaN is false.
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))

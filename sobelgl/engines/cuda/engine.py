@@ -33,8 +33,8 @@ class CudaEngine(Engine):
     def __init__(self, device: int | None = None, *, borrow: bool = True) -> None:
         self._lock = threading.RLock()
         self._textures = Textures(self.wait)
-        self._scratch = defaultdict[object, Scratch](lambda: Scratch(self.wait))  # by purpose
-        self.cache = WholeFrameCache()  # for all its frames, as there is memory for one result
+        self._scratch = defaultdict[object, Scratch](lambda: Scratch(self.wait))  # keyed by purpose
+        self.cache = WholeFrameCache()  # shared by its frames, as it has memory for one result
         with Cleanup() as cleanup:
             self.context = Context(device, borrow=borrow)
             cleanup.defer(self.context.close)
@@ -65,48 +65,49 @@ class CudaEngine(Engine):
             loaded.colour = cache(lambda: list(map(self.load, colour(), (1, 2, 3))))
         return loaded
 
-    def run(self, frame: Frame, one: Pass, region: Region, pointer: int) -> None:
+    def run(self, frame: Frame, pass_: Pass, region: Region, pointer: int) -> None:
         """Queue a pass on a frame that has been loaded, into the GPU's memory."""
         assert isinstance(frame, DeviceFrame)
-        self._queue(frame, one, region, DeviceArray.dense(pointer, (1, *region.shape), one.dtype))
+        out = DeviceArray.dense(pointer, (1, *region.shape), pass_.dtype)
+        self._queue(frame, pass_, region, out)
 
-    def fetch(self, frame: Frame, one: Pass, region: Region) -> np.ndarray:
+    def fetch(self, frame: Frame, pass_: Pass, region: Region) -> np.ndarray:
         """Return the results in a new NumPy array. A frame on the host is uploaded in part."""
         with self._locked():
             if not isinstance(frame, DeviceFrame):
-                frame, region = frame.rows_for(one, region)
+                frame, region = frame.rows_for(pass_, region)
                 frame = self._upload(frame, "input")
-            out = self._scratch["output"].array((1, *region.shape), one.dtype, align=1)
-            self._queue(frame, one, region, out)
+            out = self._scratch["output"].array((1, *region.shape), pass_.dtype, align=1)
+            self._queue(frame, pass_, region, out)
             return self.download(out.part(0))
 
-    def filtered(self, frame: "DeviceFrame", one: Pass) -> "DeviceFrame":
+    def filtered(self, frame: "DeviceFrame", pass_: Pass) -> "DeviceFrame":
         """Queue a pass on a whole frame. Its result stays on the GPU until the next call."""
         with self._locked():
-            out = self._scratch["whole"].array((1, *frame.shape), one.dtype)
-            self._queue(frame, one, Region.whole(frame.shape), out)
+            out = self._scratch["whole"].array((1, *frame.shape), pass_.dtype)
+            self._queue(frame, pass_, Region.whole(frame.shape), out)
         return DeviceFrame(samples=out.part(0), slab=out, engine=self)
 
     def filter(
         self,
         frames: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         region: Region,
         out: DeviceArray,
         stream: int,
         nodata: float | None = None,
     ) -> None:
         """Queue a pass that takes one kernel, on a frame or on a run of `stacks`."""
-        if one.kernel == "texture" and frames.strides[-2] > MAX_PITCH:
-            one = one._replace(kernel="tuned")
-        textured, side = kernel_for(one, frames.dtype) == "texture", max(1, TILE // region.step)
+        if pass_.kernel == "texture" and frames.strides[-2] > MAX_PITCH:
+            pass_ = pass_._replace(kernel="tuned")
+        textured, side = kernel_for(pass_, frames.dtype) == "texture", max(1, TILE // region.step)
         with self._locked():
             for part in region.tiles(*((side, side) if textured else (region.width, MAX_ROWS))):
                 texture, pixels, inner = 0, frames, part
                 if textured:
                     texture, pixels, inner = self._textures.of(frames, part)
                 target = out if part == region else out.crop(*part.within(region))
-                launch = self.kernels.filter(pixels, target, one, inner, nodata)
+                launch = self.kernels.filter(pixels, target, pass_, inner, nodata)
                 launch(pixels.pointer, target.pointer, stream, texture=texture)
 
     def download(self, frame: DeviceArray) -> np.ndarray:
@@ -117,18 +118,19 @@ class CudaEngine(Engine):
             self.wait()
         return samples
 
-    def _queue(self, frame: "DeviceFrame", one: Pass, region: Region, out: DeviceArray) -> None:
-        if not one.needs_whole_frame:
-            self.filter(frame.samples, one, region, out.part(0), self.stream)
+    def _queue(self, frame: "DeviceFrame", pass_: Pass, region: Region, out: DeviceArray) -> None:
+        if not pass_.needs_whole_frame:
+            self.filter(frame.samples, pass_, region, out.part(0), self.stream)
             return
         numbers = count()
 
         def temporary(shape: tuple[int, ...], dtype: str) -> DeviceArray:
             return self._scratch[next(numbers)].array(shape, dtype)
 
-        source = frame.slab if one.operation == "volume" else frame.slab.slices(frame.centre, 1)
+        source = frame.slab if pass_.operation == "volume" else frame.slab.slices(frame.centre, 1)
+        steps = Steps(self.kernels, self.stream, temporary)
         with self._locked():
-            Steps(self.kernels, self.stream, temporary).filter(source, out, one, None, frame.centre)
+            steps.filter(source, out, pass_, front=frame.centre)
 
     def _upload(self, frame: Frame, purpose: str) -> "DeviceFrame":
         slices = frame.slab or [frame.samples]
@@ -172,6 +174,6 @@ class DeviceFrame(Frame):
         """Copy a region's samples to the host."""
         return self.engine.download(self.samples.crop(region.rows, region.columns))
 
-    def filtered(self, one: Pass) -> Frame:
+    def filtered(self, pass_: Pass) -> Frame:
         """Return the result of a pass on the whole frame, on the GPU."""
-        return self.engine.filtered(self, one)
+        return self.engine.filtered(self, pass_)

@@ -27,8 +27,8 @@ from sobelgl.filter import MEASURES
 from sobelgl.filter.gaussian import plane_weights
 from sobelgl.filter.passes import Pass, Region
 
-MAX_ROWS = 65535  # of the result in one launch: the limit of a grid's second axis
-ALIGNMENT = 32  # of the widest vector; a plan depends on pointers only through this
+MAX_ROWS = 65535  # rows of results in one launch: the limit of a grid's second axis
+ALIGNMENT = 32  # bytes in the widest vector; launches are cached by their addresses modulo this
 FUNCTIONS = {"outlines": [b"find_ridges", b"join_tiles", b"keep_linked"]}  # the others have `run`
 
 
@@ -73,25 +73,25 @@ class Kernels:
         self,
         source: DeviceArray,
         result: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         region: Region,
         nodata: float | None = None,
     ) -> Launch:
         """Return the launch that filters a region of one frame, or of each in a run of `stacks`."""
         source, result = (DeviceArray(a.pointer % ALIGNMENT, *a[1:]) for a in (source, result))
-        return self._filters(source, result, one, region, nodata)
+        return self._filters(source, result, pass_, region, nodata)
 
     def strided(
-        self, source: DeviceArray, result: DeviceArray, one: Pass, nodata: float | None
+        self, source: DeviceArray, result: DeviceArray, pass_: Pass, nodata: float | None
     ) -> Launch:
         """Return the launch for (frames, channels, rows, columns) with any column stride."""
         whole, size = Region.whole(source.shape), ITEM_SIZE[source.dtype]
-        args = _arguments(source, result, one, whole, nodata)
+        args = _arguments(source, result, pass_, whole, nodata)
         args.depth, args.column_stride = source.shape[1], source.strides[3] // size
         args.source_channel = source.strides[1] // size
         args.result_channel = result.strides[1] // ITEM_SIZE[result.dtype]
         form = Form(nodata=nodata is not None, strided=True)
-        variant = filter_variant(one, source.dtype, form)
+        variant = filter_variant(pass_, source.dtype, form)
         threads = whole.width * -(-whole.height // variant.rows)
         grid = -(-threads // variant.threads), 1, source.shape[0]
         return Launch(self._functions(variant), grid, variant.threads, args)
@@ -160,16 +160,16 @@ class Kernels:
         self,
         source: DeviceArray,
         result: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         region: Region,
         nodata: float | None = None,
     ) -> Launch:
         # The filter is symmetric, so it reads a transposed frame by rows and transposes the result.
         if transposed := not source.in_rows:
             source, region = source.transposed, Region.whole(source.transposed.shape)
-            if other := MEASURES[one.measure].transposed:
-                one = one._replace(measure=other)
-        args, (x, _, width, _, step) = _arguments(source, result, one, region, nodata), region
+            if other := MEASURES[pass_.measure].transposed:
+                pass_ = pass_._replace(measure=other)
+        args, (x, _, width, _, step) = _arguments(source, result, pass_, region, nodata), region
         read, written = _in_samples(source), _in_samples(result)
         pooled, length = step > 1, variants.vector_length(source.dtype, result.dtype, step > 1)
         stored = [step] if pooled else [] if transposed else [width, *written]
@@ -177,7 +177,7 @@ class Kernels:
         in_step = not (pooled or transposed or (args.source_pitch - args.result_pitch) % length)
         drift = args.source_pitch % length if in_step else 0
         form = Form(pooled, aligned, drift, transposed, nodata is not None)
-        variant = filter_variant(one, source.dtype, form)
+        variant = filter_variant(pass_, source.dtype, form)
         slack = (length - 1) * (variant.kernel == "tuned" and not aligned and not transposed)
         frames = source.shape[0] if len(source.shape) == 3 else 1
         grid = _grid(variant, region, slack, frames, args.slices)
@@ -195,7 +195,7 @@ class Kernels:
 def _arguments(
     source: DeviceArray,
     result: DeviceArray,
-    one: Pass,
+    pass_: Pass,
     region: Region,
     nodata: float | None,
 ) -> FilterArguments:
@@ -208,20 +208,20 @@ def _arguments(
         right=x + width,
         bottom=y + height,
         step=step,
-        strength=one.strength,
-        threshold=one.threshold,
-        low=one.low,
+        strength=pass_.strength,
+        threshold=pass_.threshold,
+        low=pass_.low,
         depth=source.shape[0],
         slices=result.shape[0],
-        z_scale=one.scales[0],
-        y_scale=one.scales[1],
-        black=one.black,
+        z_scale=pass_.scales[0],
+        y_scale=pass_.scales[1],
+        black=pass_.black,
         nodata=_missing_range(nodata, source.dtype),
     )
     _, args.source_stride, args.source_pitch = _in_samples(source)
     _, args.result_stride, args.result_pitch = _in_samples(result)
-    if one.radius:
-        taps = plane_weights(one, real_type(source.dtype))
+    if pass_.radius:
+        taps = plane_weights(pass_, real_type(source.dtype))
         memmove(args.weights, taps.ctypes.data, taps.nbytes)
     return args
 

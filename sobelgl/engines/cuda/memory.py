@@ -132,7 +132,7 @@ def stacks(*arrays: DeviceArray) -> Iterator[tuple[DeviceArray, ...]]:
     strides = [frame_stride(array.shape, array.strides) for array in arrays]
     even = [stride for stride in strides if stride is not None]
     if len(even) < len(arrays):
-        axis = leading.index(min(leading))  # which gives the fewest runs
+        axis = leading.index(min(leading))  # the shortest axis gives the fewest runs
         for index in range(leading[axis]):
             yield from stacks(*(array.part(index, axis) for array in arrays))
         return

@@ -26,7 +26,7 @@ class Steps(NamedTuple):
         self,
         source: DeviceArray,
         out: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         nodata: float | None = None,
         front: int = 0,
     ) -> None:
@@ -40,16 +40,16 @@ class Steps(NamedTuple):
                 "on the GPU, outlines and volumes need frames under 2**32 pixels and 524,000 rows"
             )
         count = max(1, min(MAX_ROWS - 2, PASS_PIXELS // (width * height)))
-        if one.operation == "outlines":
-            self._outlines(source, out, one, nodata, count)
+        if pass_.operation == "outlines":
+            self._outlines(source, out, pass_, nodata, count)
         else:
-            self._volumes(source, out, one, nodata, count, front)
+            self._volumes(source, out, pass_, nodata, count, front)
 
     def _outlines(
         self,
         source: DeviceArray,
         out: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         nodata: float | None,
         count: int,
     ) -> None:
@@ -57,8 +57,8 @@ class Steps(NamedTuple):
         pairs, real = list(stacks(source, out)), real_type(source.dtype)
         shape = min(count, pairs[0][0].shape[0]), *source.shape[-2:]
         links = self.temporary(shape, "int32").pointer
-        smoothed = self.temporary(shape, real) if one.radius else None
-        _, smoothing, unsmoothed = one.split_smoothing(real)
+        smoothed = self.temporary(shape, real) if pass_.radius else None
+        _, smoothing, unsmoothed = pass_.split_smoothing(real)
         for stack, results in pairs:
             for first in range(0, stack.shape[0], count):
                 frames, missing = stack.slices(first, count), nodata
@@ -72,14 +72,14 @@ class Steps(NamedTuple):
         self,
         source: DeviceArray,
         out: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         nodata: float | None,
         count: int,
         front: int,
     ) -> None:
         """Filter `count` slices at a time: smooth along z, then within slices, then find edges."""
         real, depth, wanted = real_type(source.dtype), source.shape[-3], out.shape[-3]
-        *smoothings, unsmoothed = one.split_smoothing(real)
+        *smoothings, unsmoothed = pass_.split_smoothing(real)
         smoothings = [each for each in smoothings if each.radius]
         shape = min(count, wanted) + 2, *source.shape[-2:]
         temporaries = [self.temporary(shape, real) for _ in smoothings]
@@ -102,9 +102,9 @@ class Steps(NamedTuple):
         self,
         source: DeviceArray,
         out: DeviceArray,
-        one: Pass,
+        pass_: Pass,
         nodata: float | None,
         **fields: int,
     ) -> None:
-        launch = self.kernels.filter(source, out, one, Region.whole(source.shape), nodata)
+        launch = self.kernels.filter(source, out, pass_, Region.whole(source.shape), nodata)
         launch(source.pointer, out.pointer, self.stream, **fields)

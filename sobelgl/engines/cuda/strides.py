@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import islice
 from math import prod
 
-from sobelgl.core.samples import engine_type, is_long, level_of, require_smoothable
+from sobelgl.core.samples import engine_type, is_int64, level_of, require_smoothable
 from sobelgl.engines.cuda.engine import CudaEngine
 from sobelgl.engines.cuda.launch import ALIGNMENT, MAX_ROWS, Launch
 from sobelgl.engines.cuda.memory import DeviceArray, Layout, frame_stride, stacks
@@ -23,7 +23,7 @@ def single_launch(
     start: int,
     layout: Layout,
     into: tuple[int, Layout] | None,
-    one: Pass,
+    pass_: Pass,
     nodata: float | None,
 ) -> Launch | None:
     """Return the one launch that does the whole job, if there is one.
@@ -32,20 +32,21 @@ def single_launch(
     layout, or None for a new array.
     """
     source, axes = DeviceArray(start, *layout), len(layout.shape)
-    out = DeviceArray(into[0], *into[1]) if into else DeviceArray.dense(0, layout.shape, one.dtype)
-    if _needs_floats(layout.dtype, nodata) or (is_long(layout.dtype) and one.radius):
+    offset, result = into or (0, DeviceArray.dense(0, layout.shape, pass_.dtype).layout)
+    out = DeviceArray(offset, *result)
+    if _needs_floats(layout.dtype, nodata) or (is_int64(layout.dtype) and pass_.radius):
         return None
-    if one.operation == "outlines" or (one.operation == "volume" and (one.radius or axes > 3)):
+    if pass_.needs_whole_frame and (pass_.operation == "outlines" or pass_.radius or axes > 3):
         return None
     if not out.in_rows or max(source.shape[-2:]) > MAX_ROWS:
         return None
     # Smoothing does columns first, so only the plain filter can take other layouts.
-    plain = one.operation == "edges" and not one.radius
+    plain = pass_.operation == "edges" and not pass_.radius
     transposes = plain and source.transposed.in_rows and prod(source.shape[-2:]) > TINY_PIXELS
     if source.in_rows or transposes:
         (run, target), *more = islice(stacks(source, out), 2)
         whole = Region.whole(run.shape)
-        return None if more else engine.kernels.filter(run, target, one, whole, nodata)
+        return None if more else engine.kernels.filter(run, target, pass_, whole, nodata)
     if not plain or axes > 4 or not 0 <= source.strides[-2] < 2**32:
         return None
     # A thread of the strided kernel takes every channel, so a long stack must count as frames.
@@ -54,7 +55,7 @@ def single_launch(
     frames, channels = source.shape[:2]
     if frames > MAX_ROWS or channels > MOST_CHANNELS or abs(source.strides[3]) > MOST_COLUMN_BYTES:
         return None
-    return engine.kernels.strided(source, out, one, nodata)
+    return engine.kernels.strided(source, out, pass_, nodata)
 
 
 def in_steps(
@@ -62,24 +63,24 @@ def in_steps(
     steps: Steps,
     source: DeviceArray,
     out: DeviceArray,
-    one: Pass,
+    pass_: Pass,
     nodata: float | None,
 ) -> None:
     """Queue a pass, with a conversion on the way in, on the way out, or both."""
-    frames, level = source, level_for(engine, steps, source, nodata, bool(one.radius))
+    frames, level = source, level_for(engine, steps, source, nodata, bool(pass_.radius))
     if level or _needs_floats(frames.dtype, nodata) or _needs_copy(frames):
         frames = steps.temporary(out.shape, engine_type(frames.dtype, nodata is not None))
         engine.kernels.convert(source, frames, steps.stream, nodata, level)
         nodata = None
     edges = steps.temporary(out.shape, out.dtype) if _needs_copy(out) else out
     start, into = frames.pointer % ALIGNMENT, (edges.pointer % ALIGNMENT, edges.layout)
-    if launch := single_launch(engine, start, frames.layout, into, one, nodata):
+    if launch := single_launch(engine, start, frames.layout, into, pass_, nodata):
         launch(frames.pointer, edges.pointer, steps.stream)
-    elif one.needs_whole_frame:
-        steps.filter(frames, edges, one, nodata)
+    elif pass_.needs_whole_frame:
+        steps.filter(frames, edges, pass_, nodata)
     else:
         for run, target in stacks(frames, edges):
-            engine.filter(run, one, Region.whole(run.shape), target, steps.stream, nodata)
+            engine.filter(run, pass_, Region.whole(run.shape), target, steps.stream, nodata)
     if edges is not out:
         engine.kernels.convert(edges, out, steps.stream)
 
@@ -88,10 +89,10 @@ def level_for(
     engine: CudaEngine, steps: Steps, source: DeviceArray, nodata: float | None, smoothed: bool
 ) -> int:
     """Return what to subtract from 64-bit integers before they become floats, as the host does."""
-    if not is_long(source.dtype) or (nodata is None and not smoothed):
+    if not is_int64(source.dtype) or (nodata is None and not smoothed):
         return 0
     room = steps.temporary((1, 2), "int64").pointer
-    with engine.context:  # in which waiting does not break another thread's capture
+    with engine.context:  # here, waiting leaves another thread's capture intact
         low, high = steps.kernels.range_of(source, nodata, room, steps.stream)
     require_smoothable(high - low if smoothed else 0)
     return level_of(low, high, exact=nodata is not None)

@@ -64,7 +64,7 @@ class Variant(NamedTuple):
 
 
 class Form(NamedTuple):
-    """What a kernel may assume of a launch's region and memory. Its header explains each."""
+    """What a kernel may assume of a launch's region and memory. Each field is a macro."""
 
     pooled: bool = False
     aligned: bool = False
@@ -74,33 +74,33 @@ class Form(NamedTuple):
     strided: bool = False
 
 
-def kernel_for(one: Pass, source: str) -> str:
+def kernel_for(pass_: Pass, source: str) -> str:
     """Return the kernel's name. The sample's do not smooth, and textures hold only some types."""
-    if one.operation == "copy" or (one.operation == "image" and one.kernel != "tuned"):
+    if pass_.operation == "copy" or (pass_.operation == "image" and pass_.kernel != "tuned"):
         return "image"
-    if one.operation not in ("edges", "image"):
-        return one.operation
-    if one.radius:
+    if pass_.operation not in ("edges", "image"):
+        return pass_.operation
+    if pass_.radius:
         return "smooth"
-    return "tuned" if one.kernel == "texture" and source not in FORMATS else one.kernel
+    return "tuned" if pass_.kernel == "texture" and source not in FORMATS else pass_.kernel
 
 
-def filter_variant(one: Pass, source: str, form: Form) -> Variant:
+def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
     """Return the variant that runs a pass on samples of this type."""
-    kernel, pooled = "strided" if form.strided else kernel_for(one, source), form.pooled
+    kernel, pooled = "strided" if form.strided else kernel_for(pass_, source), form.pooled
     form = form if kernel == "tuned" else Form(pooled, nodata=form.nodata)
-    long_column = one.radius > (24 if real_type(source) == "float64" else 32)
+    long_column = pass_.radius > (24 if real_type(source) == "float64" else 32)
     long_column &= kernel == "smooth_z" or source == "float64"  # see gaussian.cuh
-    if one.measure == "l2":  # eight unrolled rows of it overflow the instruction cache
+    if pass_.measure == "l2":  # eight unrolled rows of it overflow the instruction cache
         form = form._replace(drift=0)
     if kernel == "tuned":
-        threads, rows = _tuned_block(one.measure, form)
-        span = 30 * vector_length(source, one.dtype, pooled)
+        threads, rows = _tuned_block(pass_.measure, form)
+        span = 30 * vector_length(source, pass_.dtype, pooled)
     elif kernel == "smooth":
         # As deep as 48 KB of shared memory allow. Floats need a second plane, for their holes.
         planes = (1 + ("float" in source or form.nodata)) * ITEM_SIZE[real_type(source)] // 4
         threads, rows = 256, 32 // planes
-        span = threads - 8 * -(-one.radius // 4) - 2
+        span = threads - 8 * -(-pass_.radius // 4) - 2
     elif kernel == "smooth_z":
         rows = 16 if real_type(source) == "float64" else 32
         threads, span, rows = 128, 1, rows // 2 if long_column else rows
@@ -111,12 +111,12 @@ def filter_variant(one: Pass, source: str, form: Form) -> Variant:
         threads, span, rows = (256, 256, 1) if pooled else (384, 384 * 128, 1)
     macros: dict[str, str | int] = {
         "SOURCE": C_TYPES[source],
-        "RESULT": C_TYPES[one.dtype],
-        "VALUE": (one.measure or one.operation).upper(),
-        "WEAK": "MASK" if one.mask else "ZERO" if one.threshold else "KEEP",
-        "SIGNED": int(one.signed),
+        "RESULT": C_TYPES[pass_.dtype],
+        "VALUE": (pass_.measure or pass_.operation).upper(),
+        "WEAK": "MASK" if pass_.mask else "ZERO" if pass_.threshold else "KEEP",
+        "SIGNED": int(pass_.signed),
         "NODATA": int(form.nodata),
-        "RADIUS": one.radius,
+        "RADIUS": pass_.radius,
         "LONG_COLUMN": int(long_column),
         "POOLED": int(pooled),
         "ALIGNED": int(form.aligned),

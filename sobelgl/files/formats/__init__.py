@@ -2,7 +2,7 @@
 
 A module that reads has `sources(path)`. If its files are the slices of a series, it has
 `examine(path)` and `stacks(examined, strays, failed)` instead. A module that writes has
-`encode(target, band)`, which any thread may call in any order, and `write(file, target, bands)`.
+`write(file, target, bands)`. It may have `encode(target, band)`, for any thread to call first.
 """
 
 from functools import cache
@@ -21,7 +21,7 @@ class Writer(NamedTuple):
     grid: bool = False  # it places voxels on an even grid, and its module lists its `assumptions`
     floats: bool = False
     colour: bool = False  # a picture format, whose results look as the window does
-    record: bool = False  # of the options
+    record: bool = False  # whether it has a text field for the record of options
     lossy: bool = False
     compressed: tuple[str, ...] = ()  # the types that may take less room than their samples
     max_side: int = 2**31 - 1
@@ -63,6 +63,7 @@ _PNG_WRITER = Writer("png_writer", colour=True, record=True, compressed=_INTEGER
 _JPEG_WRITER = _PNG_WRITER._replace(module="jpeg", lossy=True, max_side=65500)
 _FITS_WRITER = Writer("fits_writer", stacks=True, parts=True, floats=True, record=True)
 _NIFTI_WRITER = Writer("nifti_writer", stacks=True, grid=True, floats=True, record=True)
+_GZIPPED_NIFTI_WRITER = _NIFTI_WRITER._replace(compressed=(*_INTEGERS, "float32"))
 
 # The first match wins. DICOM comes first, as its preamble may be a TIFF header.
 FORMATS = (
@@ -75,13 +76,7 @@ FORMATS = (
     Format("npz", None, ".npz", "npz"),
     Format("fits", rb"SIMPLE  =", ".fits .fit .fts .fz", "fits", _FITS_WRITER, gzipped=True),
     Format("nii", rb".{344}n\+1\0|.{4}n\+2\0", ".nii", "nifti", _NIFTI_WRITER, gzipped=True),
-    Format(
-        "nii.gz",
-        None,
-        ".nii.gz",
-        "nifti",
-        _NIFTI_WRITER._replace(compressed=(*_INTEGERS, "float32")),
-    ),
+    Format("nii.gz", None, ".nii.gz", "nifti", _GZIPPED_NIFTI_WRITER),
     Format("jxl", rb"\xff\x0a|\0\0\0\x0cJXL ", ".jxl", "whole"),
     Format("spe", None, ".spe", "whole"),
     Format("bsdf", rb"BSDF\x02", ".bsdf", "whole"),

@@ -52,16 +52,12 @@ def sources(path: Path) -> list[Source]:
     # Tables of coordinates and distortions, which some headers name, belong to the images.
     named = {str(optional(u.header, key)) for u in units for key in u.header["PS*_0"]}
     tables = [u for u in units if optional(u.header, "EXTNAME") in {"WCSDVARR", "D2IMARR", *named}]
-    images = [
-        unit
-        for unit in units
-        if _shape(unit.header) and unit.start not in {t.start for t in tables}
-    ]
+    table_starts = {table.start for table in tables}
+    images = [unit for unit in units if _shape(unit.header) and unit.start not in table_starts]
     found = []
     for unit in images:
-        after = b"".join(
-            stream.read(t.start, t.end - t.start) for t in tables if unit is images[-1]
-        )
+        following = tables if unit is images[-1] else []
+        after = b"".join(stream.read(table.start, table.end - table.start) for table in following)
         primary = units[0].header if unit.start else None
         found.append(_source(path, open_stream, unit, Headers(unit.header, primary, after)))
     if isinstance(stream, Inflated):

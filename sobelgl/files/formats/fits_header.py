@@ -34,7 +34,7 @@ class Headers(NamedTuple):
     """What a FITS result takes from its source."""
 
     own: Any
-    primary: Any  # if the image is an extension
+    primary: Any  # the file's first header, if the image is an extension
     tables: bytes  # whole units, which follow the file's last image
 
     @property

@@ -8,7 +8,6 @@ from functools import lru_cache, partial
 from io import BytesIO
 from math import prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +28,9 @@ OPTIONS = {
 }
 # Looking up the projection takes most of an opening. A sidecar may still hold the nodata.
 PIXELS_ONLY = {"GTiff": {"GEOREF_SOURCES": "PAM"}}
-THREAD_BYTES = 1 << 20  # the least that is worth a thread to decode
+THREAD_BYTES = 1 << 20  # GDAL gets a thread for each this many bytes to decode
 NEAR = 4 * 2**-23
-GROUP_BYTES = 1 << 25  # of bands that are read together
+GROUP_BYTES = 1 << 25  # bands are read together up to about this size
 
 
 class Band(NamedTuple):
@@ -62,9 +61,8 @@ def sources(
     files = tuple(dict.fromkeys([path, *beside, *sorted(sidecars.sidecars(path))]))
     with _opened(path, driver, page) as raster:
         roles = (role.name for role in raster.colorinterp)
-        every = list(
-            map(Band, raster.indexes, roles, raster.nodatavals, raster.scales, raster.offsets)
-        )
+        columns = raster.indexes, roles, raster.nodatavals, raster.scales, raster.offsets
+        every = list(map(Band, *columns))
         alphas = [band.number for band in every[1:] if band.role == "alpha"]
         bands = [band for band in every if band.number not in alphas]
         scaled = any(band.scale != 1 for band in bands)
@@ -180,9 +178,7 @@ def _geometry(raster: Any) -> Geometry:
     if not any(place.values()):
         return Geometry()
     with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
-        with memory.open(
-            driver="GTiff", width=1, height=1, count=1, dtype="uint8", **place
-        ) as stub:
+        with memory.open("GTiff", width=1, height=1, count=1, dtype="uint8", **place) as stub:
             if "transform" in place:  # GDAL would move control points by half a pixel
                 stub.update_tags(AREA_OR_POINT=raster.tags().get("AREA_OR_POINT", "Area"))
         with tifffile.TiffFile(BytesIO(memory.read())) as tif:
@@ -241,6 +237,8 @@ def _name_for_gdal(path: Path) -> Iterator[str]:
     if name == _in_utf8(name):
         yield f"/.{name}" if name.startswith("/vsi") else name
         return
+    from tempfile import TemporaryDirectory  # slow to import, and seldom needed
+
     with TemporaryDirectory() as folder:  # rasterio takes no other encoding
         for file in (path, *sidecars.sidecars(path)):
             Path(folder, _in_utf8(file.name)).symlink_to(file)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -64,7 +65,7 @@ def sources(path: Path) -> list[Source]:
     def read(index: int) -> Stored:
         samples = codec(path.read_bytes())
         if channels == 4:
-            from PIL import Image  # which knows the ways in which inks are stored
+            from PIL import Image  # it knows the ways in which CMYK is stored
 
             with Image.open(path, formats=["JPEG"]) as inks:
                 samples = np.asarray(inks.convert("RGB"))
@@ -84,14 +85,12 @@ def decode(data: bytes, space: str | None = None) -> np.ndarray:
     `space` is a colour space to assume and keep. By default the result is grey or RGB.
     """
     end = JpegHeader.parse(data).end
-    samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
+    decoded = partial(imagecodecs.jpeg_decode, colorspace=space, outcolorspace=space)
+    samples = decoded(data)
     # If data was cut before the end marker, the picture ends in mid-grey and more bytes change it.
-    if (samples[-1, -1] == (last := int(samples.flat[-1]))).all() and last.bit_count() == 1:
-        longer = data[:end] + b"\x55\xa3" * 64 + data[end:]
-        if (
-            imagecodecs.jpeg_decode(longer, colorspace=space, outcolorspace=space) != samples
-        ).any():
-            raise InputError(CUT)
+    grey = (samples[-1, -1] == (last := int(samples.flat[-1]))).all() and last.bit_count() == 1
+    if grey and (decoded(data[:end] + b"\x55\xa3" * 64 + data[end:]) != samples).any():
+        raise InputError(CUT)
     return samples
 
 

@@ -87,11 +87,6 @@ def _parsed(text: bytes, header: netpbmfile.NetpbmFile) -> np.ndarray:
     return samples.astype(header.dtype)
 
 
-def encode(target: Target, band: np.ndarray) -> np.ndarray:
-    """Return the band as it is."""
-    return band
-
-
 def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
     """Write one frame as a binary PGM."""
     white = np.iinfo(target.dtype).max

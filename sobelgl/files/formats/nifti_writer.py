@@ -20,11 +20,6 @@ DEPTH, TIME, CHANNEL = 3, 4, 5  # NIfTI's numbers for its axes
 IN_SECONDS = 8
 
 
-def encode(target: Target, band: np.ndarray) -> np.ndarray:
-    """Make a band contiguous."""
-    return np.ascontiguousarray(band)
-
-
 def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
     """Write a frame or a stack, with its source's affines, or else its voxel's size."""
     lengths = _lengths(target)
@@ -48,11 +43,8 @@ def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
 
 def assumptions(target: Target) -> Iterator[str]:
     """Yield a sentence for unknown numbers that the header must hold, and one for a shear."""
-    geometry, placement, lengths = (
-        _in_its_units(target.geometry),
-        target.placement,
-        _lengths(target),
-    )
+    geometry, placement = _in_its_units(target.geometry), target.placement
+    lengths = _lengths(target)
     spacing = f"{_voxel(geometry)[2]:g} {geometry.unit}".strip()
     assumed = {
         "a pixel size of 1": not (placement or geometry.resolution),

@@ -75,11 +75,6 @@ def colour_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...
     return (shape[:-1], shape[-3:]) if is_colour(shape) else (shape, shape[-2:])
 
 
-def encode(target: Target, band: np.ndarray) -> np.ndarray:
-    """Make a band contiguous."""
-    return np.ascontiguousarray(band)
-
-
 def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
     """Write a frame or a stack."""
     header = {"descr": np.dtype(target.dtype).str, "fortran_order": False, "shape": target.shape}

@@ -30,7 +30,7 @@ def sources(path: Path) -> list[Source]:
                 if len(header.shape) < 2 or 0 in header.shape or header.dtype.kind not in "biufc":
                     continue
                 require_size(npy.colour_axes(header.shape)[0])
-                while file.read(1 << 20):  # to the checksum
+                while file.read(1 << 20):  # zipfile checks the checksum at the end
                     pass
             if member.file_size < header.end:
                 raise InputError(f"its array {member.filename} is cut short")

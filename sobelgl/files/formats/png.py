@@ -22,9 +22,9 @@ from sobelgl.files.source import Source, StoredReader, own_record
 
 PALETTE, CHANNELS = 3, {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type
 SUB = 1  # the filter that stores each byte less the same byte of the pixel before
-TEXT_CHUNKS = b"tEXt", b"zTXt", b"iTXt", b"iCCP", b"tIME"  # whose damage changes no sample
-FRAME_BYTES = 38  # the least that a frame takes
-SHORTCUT_BYTES = range(1 << 14, 1 << 28)  # smaller gains nothing; larger, the copies cost too much
+TEXT_CHUNKS = b"tEXt", b"zTXt", b"iTXt", b"iCCP", b"tIME"  # damage in these changes no sample
+FRAME_BYTES = 38  # the least size of a frame's chunks
+SHORTCUT_BYTES = range(1 << 14, 1 << 28)  # the sizes of image at which ISA-L is quicker
 
 
 class PngHeader(NamedTuple):
@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
     """A chunk's name, and where it lies in the file."""
 
     name: bytes
-    start: int  # of its content, which a checksum of 4 bytes follows
+    start: int  # the content is from `start` to `end`, and a checksum of 4 bytes follows
     end: int
 
 
@@ -66,9 +66,7 @@ def sources(path: Path) -> list[Source]:
     header, geometry = PngHeader.parse(metadata[b"IHDR"]), Geometry()
     frames = int.from_bytes(metadata[b"acTL"][:4]) if b"acTL" in metadata else 1
     Stream(path).require(frames * FRAME_BYTES)
-    hidden = (
-        b"acTL" in metadata and b"fcTL" not in metadata
-    )  # a still that is not part of the animation
+    hidden = b"acTL" in metadata and b"fcTL" not in metadata  # a still, outside the animation
     orientation = exif_orientation(metadata.get(b"eXIf", b""))
     x, y, metric = struct.unpack_from(">IIB", metadata.get(b"pHYs", b"").ljust(9, b"\0"))
     if metric:
@@ -87,10 +85,8 @@ def sources(path: Path) -> list[Source]:
             yield lambda index: Stored(oriented(decode(path.read_bytes()), orientation))
 
     shape = frames + hidden, *oriented_size(header.height, header.width, orientation)
-    dtype, record = (
-        np.dtype("u2" if header.bits > 8 else "u1"),
-        own_record(metadata.get(b"Software\0")),
-    )
+    dtype = np.dtype("u2" if header.bits > 8 else "u1")
+    record = own_record(metadata.get(b"Software\0"))
     plain = Source((path,), shape, dtype, opener, "T", geometry=geometry, record=record)
     if record or frames > 1 or not sidecars(path):
         return [plain]

@@ -17,7 +17,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.source import stamp
 
 GZIP, DEFLATE = 31, -15  # zlib's `wbits` for each
-MARK_SPACING = 1 << 20  # the least; it grows with the offset, as each mark takes about 64 KiB
+MARK_SPACING = 1 << 20  # the least bytes between marks; it grows, as each takes about 64 KiB
 
 
 class Stream:

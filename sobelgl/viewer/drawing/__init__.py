@@ -14,9 +14,9 @@ from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.state import State, camera
 
 STATUS_PERIOD = 0.2  # seconds between updates of the status bar, so that it can be read
-LIVE_STATUS_PERIOD = 0.5  # it costs as much as several frames, and takes the GIL from the program
+LIVE_STATUS_PERIOD = 0.5  # longer for a live feed, since an update takes the GIL from the program
 LOADING_DELAY = 0.4  # seconds for which the last picture stays, while there is no new one
-REPAINT_PERIOD = 1.0  # while the program does not poll, and so misses requests to repaint
+REPAINT_PERIOD = 1.0  # seconds between repaints while the program polls for no events
 
 
 class Renderer:

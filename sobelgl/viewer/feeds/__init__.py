@@ -31,10 +31,10 @@ class Scene(NamedTuple):
 
     picture: Frame | None = None  # on the window's engine
     name: str = ""
-    place: str = ""  # among the files
+    place: str = ""  # its number among the files, such as 3/20
     notice: str = ""  # stays while its cause does, unlike the state's message
     arrived: bool = False  # the picture, or the notice, is of the frame asked for
-    focus: tuple[float, ...] = ()  # along depth, as far as it has been measured
+    focus: tuple[float, ...] = ()  # each slice's focus, as far as it has been measured
 
 
 class Feed(Protocol):

@@ -70,16 +70,16 @@ class ArrayFeed:
 
     def __init__(self, engine: Engine, workers: Workers, name: str) -> None:
         self._engine, self._workers = engine, workers
-        self._lock = threading.Lock()  # over the next five
+        self._lock = threading.Lock()  # guards the next five attributes
         self._newest: Copy | None = None
-        self._letters = ""  # of its leading axes
+        self._letters = ""  # the names of the newest copy's leading axes
         self._free: list[Copy] = []
         self._awaited = True  # the loop came for an array, and found none
         self._announced = False  # the loop has been woken, and has not come since
         self._copies = Cleanup()
         self._retired: list[ArrayStack] = []
         self._scene = Scene(name=name)
-        self._shown: tuple[Position, int] | None = None  # and its halo
+        self._shown: tuple[Position, int] | None = None  # the position and halo of the picture
         self.stack: ArrayStack | None = None
         self.streaming = True  # until the program has given its last array
 

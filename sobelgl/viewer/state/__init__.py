@@ -48,15 +48,15 @@ Request = Command | TurnFile | Open
 class State(NamedTuple):
     """The view."""
 
-    given: Options = Options()  # by the command or the program
+    given: Options = Options()  # the options of the command or the program
     display: Display = Display()  # but each channel has its own strength and contrast
-    tunings: tuple[Tuning, ...] = (Tuning(),)  # of each channel
+    tunings: tuple[Tuning, ...] = (Tuning(),)  # one for each channel
     edge_measure: str = ""  # while outlines are shown, the measure to go back to
     mark_saturated: bool = False
     help: bool = False
 
     window: tuple[int, int] = (0, 0)  # framebuffer pixels across and down
-    scale: float = 1.0  # of text and bars
+    scale: float = 1.0  # the scale of text and bars
     image: tuple[int, int] = (1, 1)  # pixels across and down
     zoom: float | None = None  # screen pixels per image pixel; None is fitted
     centre: tuple[float, float] = (0, 0)  # the image point mid-screen, unless fitted
@@ -66,7 +66,7 @@ class State(NamedTuple):
     axes: Axes = Axes()
     position: Position = Position()
     playing: bool = False
-    seeking_focus: bool = False  # until the whole curve is known
+    seeking_focus: bool = False  # true from the key until the whole focus curve is known
     streaming: bool = False  # a program may give another array at any moment
     frozen: bool = False  # the user has stopped new arrays from being shown
 

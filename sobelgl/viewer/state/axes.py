@@ -21,8 +21,8 @@ class Axes(NamedTuple):
 
     letters: str = ""  # as in `Source.axes`
     lengths: tuple[int, ...] = ()
-    starts: tuple[int, ...] = ()  # in the file, after a selection
-    roles: tuple[str, ...] = ()  # for each, a field of `Position`
+    starts: tuple[int, ...] = ()  # each axis's first index in the file, after a selection
+    roles: tuple[str, ...] = ()  # the field of `Position` that moves along each axis
     extent: Position = Position(1, 1, 1)
 
     @classmethod

@@ -12,7 +12,7 @@ from sobelgl.picture import Contrast
 
 NOTCHES_PER_DOUBLING = 4
 SIGMAS = 0.0, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 11.0, float(MAX_SMOOTH)
-LEAST_THRESHOLD = 1 / 16  # of the edge value that is white; the step below it is 0
+LEAST_THRESHOLD = 1 / 16  # as a share of the edge value that is white; one step lower is 0
 
 
 class Tuning(NamedTuple):

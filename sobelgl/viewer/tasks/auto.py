@@ -28,10 +28,10 @@ from sobelgl.viewer.state.keys import NOISE_KEY, SAVE_KEY
 from sobelgl.viewer.tasks import Workers
 
 NOISY = f"These edges are mostly noise. Press {NOISE_KEY} to smooth it away."
-WATCH_PERIOD = 0.5  # between looks at the levels of a live feed
-DRIFT = 1.5  # the factor by which they may move before they are measured again
+WATCH_PERIOD = 0.5  # seconds between checks of a live feed's levels
+DRIFT = 1.5  # the factor by which levels may change before the automatic values are measured again
 THUMBNAIL = 128  # pixels along its longer side
-KEPT_PIXELS = 1 << 26  # frames up to this total are read once, and not once for each setting
+KEPT_PIXELS = 1 << 26  # frames up to this total are read once, and not once for each value
 
 
 class Levels(NamedTuple):
@@ -59,27 +59,27 @@ class Levels(NamedTuple):
         return moved or max(self.edges, old.edges) > DRIFT * min(self.edges, old.edges)
 
 
-class Question(NamedTuple):
-    """What a measurement depends on. If any of it changes, the answer is discarded."""
+class Conditions(NamedTuple):
+    """What a measurement depends on. If any of it changes, its result is discarded."""
 
-    files: Stack | None  # None for a live feed, whose next array can use the same answer
+    files: Stack | None  # None for a live feed, whose next array can use the same result
     channel: int
     filter: Filter
     from_frame: bool
 
     @classmethod
-    def of(cls, state: State, stack: Stack) -> "Question":
+    def of(cls, state: State, stack: Stack) -> "Conditions":
         """Return what a measurement started now would depend on."""
         files, filter = None if stack.live else stack, state.filter._replace(kernel=FILTER.kernel)
         return cls(files, state.position.channel, filter, state.tuning.from_frame)
 
 
-class Answer(NamedTuple):
+class Measurement(NamedTuple):
     """What a measurement found."""
 
     recipe: Recipe = Recipe()
     measured: Auto = Auto.NOTHING
-    levels: Levels | None = None  # of a live feed
+    levels: Levels | None = None  # measured only for a live feed
     noisy: bool = False
 
 
@@ -88,11 +88,11 @@ class Tuner:
 
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
-        self._job: Future[Answer] | None = None
-        self._question: Question | None = None
+        self._job: Future[Measurement] | None = None
+        self._conditions: Conditions | None = None
         self._stop = threading.Event()
-        self._levels: dict[int, Levels] = {}  # of each channel, when it was last measured
-        self._watched: tuple[Stack, int] | None = None  # and which channel of it
+        self._levels: dict[int, Levels] = {}  # each channel's, at its last measurement
+        self._watched: tuple[Stack, int] | None = None  # the stack and channel last examined
         self._watch_due = 0.0
         self._warned_of_noise = self._noise_due = False
 
@@ -111,7 +111,7 @@ class Tuner:
 
     def _update(self, state: State, stack: Stack) -> State:
         if self._job:
-            if Question.of(state, stack) != self._question:
+            if Conditions.of(state, stack) != self._conditions:
                 self._stop.set()
             if not self._job.done():
                 return state
@@ -134,14 +134,14 @@ class Tuner:
         else:
             return state
         self._stop.clear()
-        self._question, self._watched = Question.of(state, stack), watched
+        self._conditions, self._watched = Conditions.of(state, stack), watched
         self._job = self._workers.start(work, stack)
         return state
 
-    def _apply(self, state: State, answer: Answer) -> State:
+    def _apply(self, state: State, found: Measurement) -> State:
         """Take the measured values, but keep those that the user set during the measurement."""
-        tuning, (filter, display) = state.tuning, answer.recipe
-        taken = answer.measured & tuning.automatic
+        tuning, (filter, display) = state.tuning, found.recipe
+        taken = found.measured & tuning.automatic
         if Auto.STRENGTH in taken:
             tuning = tuning._replace(base=display.strength, notches=0)
         if Auto.CONTRAST in taken and display.contrast:
@@ -150,26 +150,26 @@ class Tuner:
             tuning = tuning.with_filter(smooth=filter.smooth)
         if Auto.THRESHOLD in taken:
             tuning = tuning.with_filter(threshold=filter.threshold, low=filter.low)
-        if answer.levels:
-            self._levels[state.position.channel] = answer.levels
-        if answer.noisy and not (state.message or state.dismissed) and state.display.layers.edges:
+        if found.levels:
+            self._levels[state.position.channel] = found.levels
+        if found.noisy and not (state.message or state.dismissed) and state.display.layers.edges:
             self._warned_of_noise, state = True, state._replace(message=NOISY)
         due = tuning.due if tuning.due & ~taken else Auto.NOTHING
         return tuned(state, tuning._replace(due=due, ready=True))
 
-    def _watch(self, state: State, stack: Stack) -> Answer:
+    def _watch(self, state: State, stack: Stack) -> Measurement:
         old = self._levels.get(state.position.channel)
         if old and not Levels.of(stack.read(_steady(state))).far_from(old):
-            return Answer()
+            return Measurement()
         return self._measure(tuned(state, state.tuning.outdated(Auto.ALL)), stack)
 
-    def _judge_noise(self, state: State, stack: Stack) -> Answer:
+    def _judge_noise(self, state: State, stack: Stack) -> Measurement:
         filter = state.filter
         plain = not (filter.smooth or filter.threshold or filter.first_pass.needs_whole_frame)
         frames = self._read(stack, [state.position] if plain else [])
-        return Answer(noisy=any(is_noisy(frame, filter) for frame in frames))
+        return Measurement(noisy=any(is_noisy(frame, filter) for frame in frames))
 
-    def _measure(self, state: State, stack: Stack) -> Answer:
+    def _measure(self, state: State, stack: Stack) -> Measurement:
         axes, channel, due = state.axes, state.position.channel, state.tuning.due
         kept = cache(lambda positions: list(self._read(stack, positions)))
 
@@ -181,8 +181,9 @@ class Tuner:
         alone = state.tuning.from_frame
         channels = Channels() if alone else Channels.of(axes.letters, axes.lengths)
         recipes = {0 if alone else channel: Recipe(state.filter, Display(rgb=True))}
-        (recipe,) = auto.choose(recipes, due, [auto.Sample(channels, prod(stack.size), read)])
-        return Answer(recipe, due, Levels.of(stack.read(_steady(state))) if stack.live else None)
+        (recipe,) = auto.choose(recipes, due, [auto.SampledStack(channels, prod(stack.size), read)])
+        levels = Levels.of(stack.read(_steady(state))) if stack.live else None
+        return Measurement(recipe, due, levels)
 
     def _read(self, stack: Stack, positions: Iterable[Position], halo: int = 0) -> Iterator[Frame]:
         for position in positions:

@@ -24,7 +24,7 @@ class Focus:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._stack: Stack | None = None
-        self._curves: dict[Position, list[float]] = {}  # by their first frames
+        self._curves: dict[Position, list[float]] = {}  # keyed by the position of the first slice
         self._curve: list[float] = []
         self._job: Future[None] | None = None
         self._stop = threading.Event()

@@ -4,7 +4,7 @@ import time
 
 from sobelgl.viewer.state import State
 
-FRAME_PERIOD = 1 / 60  # or the screen's, if that is longer
+FRAME_PERIOD = 1 / 60  # in seconds; a slower screen sets the rate instead
 
 
 class Playback:

@@ -50,9 +50,9 @@ class Saver:
 
     def _save(self, state: State, stack: Stack) -> str:
         source = stack.source(state.position)
-        seen = state.recipe.shown(divider=camera.image_divider(state))
+        seen = state.recipe.with_display(divider=camera.image_divider(state))
         if not seen.display.layers.image:
-            seen = seen.shown(contrast=None)
+            seen = seen.with_display(contrast=None)
         # Each channel has its own smoothing and threshold, and all have the strength on screen.
         view = "mask" if seen.display.layers.mask else "edges"
         data = Display(view, seen.display.strength, state.display.dtype)

@@ -74,14 +74,8 @@ def examine(path: Path) -> Examined:
     )
     localizer = "LOCALIZER" in image_type
     uid = value(header, "SeriesInstanceUID") if frames == 1 else None
-    kind = (
-        str(uid or path),
-        file.shape,
-        dtype.itemsize,
-        number(header, "SamplesPerPixel"),
-        localizer,
-        mosaic,
-    )
+    samples = dtype.itemsize, number(header, "SamplesPerPixel")
+    kind = str(uid or path), file.shape, samples, localizer, mosaic
     return Examined(_planes(header, file), kind, localizer, str(value(header, "SOPInstanceUID")))
 
 
@@ -206,9 +200,9 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
             stored = read_file(number)
         if scaled or file.dtype.kind == "f":
             return stored._replace(slope=slope, offset=intercept)
-        return (
-            stored._replace(intercept=intercept) if one_level else stored._replace(offset=intercept)
-        )
+        if one_level:
+            return stored._replace(intercept=intercept)
+        return stored._replace(offset=intercept)
 
     geometry, gap = first.geometry, layout.has_gap
     if layout.axes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sobelgl.files.geometry import NO_FORM, Affines, Geometry, Placement, even_step
 
-ANGLE = 0.005  # by which the direction cosines of one stack may differ
+ANGLE = 0.005  # the most by which direction cosines may differ within a stack
 SCANNER = 1  # NIfTI's code for a scanner's own space
 DAY = 86400  # seconds
 
@@ -17,7 +17,7 @@ class Place(NamedTuple):
     """Where and when a frame was taken."""
 
     position: tuple[float, ...]  # mm; empty if unknown
-    directions: tuple[float, ...]  # of its rows and its columns; empty if unknown
+    directions: tuple[float, ...]  # cosines of its rows and its columns; empty if unknown
     moment: tuple[float, ...]  # time point, acquisition, echo time, echo, trigger time
     instance: float
     b_value: float

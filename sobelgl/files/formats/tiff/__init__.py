@@ -153,9 +153,8 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
             pixels = oriented(pixels, orientation)
             missing = None if colour else geo.near(np.asarray(pixels), nodata)
             if hasattr(pixels, "mask"):
-                missing = np.atleast_3d(pixels.mask)[..., 0] | (
-                    False if missing is None else missing
-                )
+                unwritten = np.atleast_3d(pixels.mask)[..., 0]
+                missing = unwritten if missing is None else unwritten | missing
             return Stored(
                 np.asarray(pixels),
                 missing=missing,

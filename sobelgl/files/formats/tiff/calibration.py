@@ -19,7 +19,7 @@ from sobelgl.files.geometry import (
 )
 
 TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-OLYMPUS_PAGES = 4  # searched for its tag: the image, a thumbnail and overlays
+OLYMPUS_PAGES = 4  # the pages searched for its tag: the image, a thumbnail and overlays
 STRAIGHT_LINE, NO_FUNCTION = 0, 20  # among ImageJ's calibration functions
 
 
@@ -74,10 +74,8 @@ def instrument(tif: Any) -> Geometry:
 
 def combined(*records: Geometry) -> Geometry:
     """Take each quantity from the first geometry that has it."""
-    lengths = [each for each in records if each.resolution] or [
-        each for each in records if each.spacing
-    ]
-    best = lengths[0] if lengths else Geometry()
+    with_spacing = next((each for each in records if each.spacing), Geometry())
+    best = next((each for each in records if each.resolution), with_spacing)
     spacings = (each.in_unit(best.unit).spacing for each in records)
     intervals = (each.interval for each in records)
     return best._replace(
@@ -160,7 +158,7 @@ def _stk(tif: Any) -> Geometry:
     x, y = (microns(metadata.get(f"{axis}Calibration"), unit) for axis in "XY")
     if "ZDistance" not in metadata or metadata["NumberPlanes"] == 1:
         return from_microns(x, y)
-    times = metadata["TimeCreated"] / 1000  # of the day
+    times = metadata["TimeCreated"] / 1000  # seconds since midnight
     interval = even_step(np.diff(times) % 86400) if "T" in tif.series[0].axes else 0
     return from_microns(x, y, microns(even_step(metadata["ZDistance"]), unit), interval)
 

@@ -12,7 +12,7 @@ class Image(NamedTuple):
     """One image in OME-XML."""
 
     geometry: Geometry
-    files: frozenset[Path]  # that hold its planes
+    files: frozenset[Path]  # the files that hold its planes
     planes: int  # listed as written; its sizes may be only what was planned
 
 
@@ -55,7 +55,7 @@ def description(tif: Any) -> Description:
 
 def beside(path: Path, name: str) -> Path:
     """Return a file that another names. Raises InputError if it is outside that one's folder."""
-    parsed = PureWindowsPath(name)  # which knows both kinds of separator
+    parsed = PureWindowsPath(name)  # it takes both kinds of separator
     if parsed.anchor or ".." in parsed.parts:
         raise InputError(f"it names a file outside its own folder, {name}, which is not read")
     return path.parent / name

@@ -15,7 +15,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.core.threads import WORKERS, in_order
 from sobelgl.files.formats.streams import Stream
 
-RUN_BYTES = 1 << 20  # of samples, decoded by one thread at a time
+RUN_BYTES = 1 << 20  # a thread decodes about this many bytes of samples at a time
 JPEG = COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY
 DEFLATE = COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE
 BYTE_CODECS = (*DEFLATE, *(COMPRESSION[n] for n in ("NONE", "LZW", "PACKBITS", "ZSTD", "LZMA")))

@@ -33,7 +33,7 @@ def encode(target: Target, band: np.ndarray) -> Strip:
     """Compress a band of integers, and its mask."""
     if not _deflated(target):
         return Strip(band)
-    samples = isal_zlib.compress(np.ascontiguousarray(np.ma.getdata(band)).data, 1)
+    samples = isal_zlib.compress(np.ascontiguousarray(band).data, 1)
     if not target.takes_mask:
         return Strip(samples)
     missing = np.ma.getmaskarray(band)
@@ -51,9 +51,8 @@ def write(file: BinaryIO, target: Target, bands: Iterator[Strip]) -> None:
             yield band.samples
 
     # Room for data that does not compress, and for each page's tags.
-    size = (
-        prod(target.shape) * np.dtype(target.dtype).itemsize * 1.1 + prod(target.shape[:-2]) * 1024
-    )
+    samples_size = prod(target.shape) * np.dtype(target.dtype).itemsize
+    size = 1.1 * samples_size + prod(target.shape[:-2]) * 1024
     warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
     forms = {"imagej": form == "imagej", "ome": form == "ome"}
     with tifffile.TiffWriter(file, bigtiff=size >= 2**32, **forms) as tif:
@@ -101,12 +100,8 @@ def _calibration(form: str, axes: str, geometry: Geometry) -> dict[str, Any]:
     metadata: dict[str, Any] = {"axes": f"{axes}YX"}
     if form == "ome":
         x, y = metric.resolution or (np.inf, np.inf)
-        metadata |= {
-            "PhysicalSizeX": 1 / x,
-            "PhysicalSizeY": 1 / y,
-            "PhysicalSizeZ": metric.spacing,
-        }
-        metadata["TimeIncrement"] = geometry.interval
+        metadata |= {"PhysicalSizeX": 1 / x, "PhysicalSizeY": 1 / y}
+        metadata |= {"PhysicalSizeZ": metric.spacing, "TimeIncrement": geometry.interval}
     elif form == "imagej" and "C" in axes:
         metadata["mode"] = "grayscale"  # tifffile's default depends on its version
     tagged = geometry
@@ -122,10 +117,9 @@ def _calibration(form: str, axes: str, geometry: Geometry) -> dict[str, Any]:
             metadata["unit"] = unit
         elif geometry.spacing and unit:
             metadata |= {"unit": "pixel", "zunit": unit}
+    known = {key: value for key, value in metadata.items() if value}
     return {
-        "metadata": None
-        if form == "bare"
-        else {key: metadata[key] for key in metadata if metadata[key]},
+        "metadata": None if form == "bare" else known,
         "resolution": tagged.resolution if fits else None,
         "resolutionunit": TAG_UNITS.get(tagged.unit, 1) if fits else 1,
     }
