@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 from cuda.bindings import driver as real
 from OpenGL import GL
+from OpenGL.raw.GL.VERSION import GL_1_1
 
 from sobelgl.engines.cuda import compile, driver, launch
 
@@ -74,7 +75,8 @@ class FakeCuda:
             "glTexSubImage2D",
             "glFinish",
         ):
-            monkeypatch.setattr(GL, name, self.watched(name, getattr(GL, name)))
+            module = GL_1_1 if "Sub" in name else GL
+            monkeypatch.setattr(module, name, self.watched(name, getattr(module, name)))
 
     @property
     def thread(self):

@@ -44,6 +44,7 @@ vars(fake.pycuda).update(
 )
 sys.modules["pycuda"], sys.modules["pycuda.driver"] = types.ModuleType("pycuda"), fake.pycuda
 cuda.bindings.driver = fake.bindings
+GL.glTexSubImage2D = fake.watched("glTexSubImage2D", GL.glTexSubImage2D)
 wraps = set()
 def swap(window):
     for axis in GL.GL_TEXTURE_WRAP_S, GL.GL_TEXTURE_WRAP_T:

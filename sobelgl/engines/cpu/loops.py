@@ -143,9 +143,4 @@ class PixelLoop:
         columns = [x - 1, x, x + 1]
         if not lanes:
             columns = [(x - 1).at_least(0), x, (x + 1).at_most(self.sizes.width - 1)]
-        near = [[widened((row + column).load(lanes)) for column in columns] for row in rows]
-        if lanes and rows[0].dtype == "float32" and self.code.processor.vector_bytes == LINE:
-            # Each of these loads straddles two cache lines, and a shuffle is quicker.
-            midway = [*range(1, lanes), 2 * lanes - 2]
-            near = [[left, left.shuffled(right, midway), right] for left, _, right in near]
-        return near
+        return [[widened((row + column).load(lanes)) for column in columns] for row in rows]
