@@ -92,8 +92,8 @@ class Result:
             raise BufferError(f"this array is on device {here}, and cannot be shared with {wanted}")
         result = self
         if copy:
-            result = self._pool.new(self.shape, self.dtype.name)
             with self._pool.context:
+                result = self._pool.new(self.shape, self.dtype.name)
                 cu.cuMemcpyDtoDAsync(result.pointer, self.pointer, size, LEGACY_STREAM)
                 cu.cuStreamSynchronize(LEGACY_STREAM)
         return exported(result._view, here[1], result)
@@ -112,10 +112,12 @@ class ResultPool:
             self._allocations[0] = self._pool.allocate(1)
 
     def new(self, shape: tuple[int, ...], dtype: str) -> Result:
-        """Return a dense array whose memory is reused once nothing refers to it."""
-        with self.context:
-            self._reclaim()
-            allocation = self._pool.allocate(max(1, prod(shape) * ITEM_SIZE[dtype]))
+        """Return a dense array whose memory is reused once nothing refers to it.
+
+        The pool's context must be current.
+        """
+        self._reclaim()
+        allocation = self._pool.allocate(max(1, prod(shape) * ITEM_SIZE[dtype]))
         result = Result(DeviceArray.dense(int(allocation), shape, dtype), self)
         self._allocations[result.pointer] = allocation
         weakref.finalize(result, self._released.append, result.pointer).atexit = False

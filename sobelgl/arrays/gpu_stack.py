@@ -138,15 +138,19 @@ def _filter(
 ) -> Any:
     """Queue a pass into an array or, given a shape, into a new one, which is returned."""
     session = _sessions.get(source.device) or _open(source.device, source.device, borrow=False)
+    in_stream_order = source.empty and (isinstance(into, tuple) or into.empty)
     # Usually the context is current already, and a push and a pop would double the call's time.
-    if current_context() == session.engine.context.handle:
+    if in_stream_order and current_context() == session.engine.context.handle:
         try:
             return _queue(session, source, pass_, nodata, into)
         except driver.pycuda().Error as error:
             raise driver.translated(error) from error
     session = _session(source.device)
-    with session.engine.context:
-        return _queue(session, source, pass_, nodata, into)
+    with session.engine.context:  # here, waiting leaves another thread's capture intact
+        result = _queue(session, source, pass_, nodata, into)
+        if not in_stream_order:
+            cu.cuStreamSynchronize(source.stream)
+    return result
 
 
 def _queue(
@@ -172,10 +176,7 @@ def _queue(
         with closing(_Temporaries(session, source)) as temporary:
             steps = Steps(session.engine.kernels, source.stream, temporary)
             in_steps(session.engine, steps, source.view, edges, pass_, nodata)
-    if source.empty is None or (out and out.empty is None):
-        with session.engine.context:  # here, waiting leaves another thread's capture intact
-            cu.cuStreamSynchronize(source.stream)
-    elif out and out.stream != source.stream:
+    if out and out.stream != source.stream and source.empty and out.empty:
         order(source.stream, out.stream)
     return result
 

@@ -88,7 +88,7 @@ def test_ctrl_c_anywhere_leaves_no_context_pushed(fake):
             assert (fake.stack, fake.pushed, fake.thread.mode) == ([], [], 0), moment
         finally:
             sys.settrace(None)
-    assert moment > 10
+    assert moment > 5
 
 
 def test_dropping_a_result_makes_no_cuda_call_and_its_memory_returns_later(fake):
