@@ -9,7 +9,7 @@
 
 layout(origin_upper_left) in vec4 gl_FragCoord;
 uniform sampler2D pixels;
-uniform sampler2D table;  // from jobs/colours.py: the image picks the row, the edges the column
+uniform sampler2D table;  // from picture/colours.py: the image picks the row, the edges the column
 uniform vec2 origin;    // of the whole image, on a whole screen pixel so that panning cannot shimmer
 uniform vec2 density;   // texels per screen pixel; negative where rows run upward
 uniform vec2 first;     // the region's first texel, counted in the whole image
