@@ -1,7 +1,7 @@
 // Draws the pictures that sobelgl sends, and sends it keys, the mouse and the size.
 // The served page calls connect(), and a notebook calls render().
 
-const MAX_SIDE = 8192; // as in messages.py
+const MAX_SIDE = 8192; // as in screen.py
 const NAMED_KEYS = {
   Escape: "Esc", ArrowLeft: "Left", ArrowRight: "Right", ArrowUp: "Up", ArrowDown: "Down",
   Home: "Home", End: "End", PageUp: "PageUp", PageDown: "PageDown",
