@@ -16,7 +16,7 @@
 using Source = SOURCE;
 using Result = RESULT;
 
-enum Value { L1, L2, X, Y, Z, IMAGE, SMOOTH_Z, SMOOTH, COPY };
+enum Value { L1, L2, X, Y, Z, IMAGE, SMOOTH_Z, SMOOTH, COPY, DESPIKE };
 enum Weak { KEEP, ZERO, MASK };
 
 constexpr bool HOLES = IS_FLOAT<Source> || NODATA;                  // a sample may be missing
@@ -163,7 +163,8 @@ __device__ inline unsigned result_bits(const Arguments& args, Number number) {
   if (WEAK == ZERO && fabsf(value) < args.threshold) value = 0;
   if (VALUE != IMAGE && !IS_FLOAT<Result>) value = fabsf(value);
   value = __fmul_rn(value, args.strength);
-  if (IS_FLOAT<Result>) return __float_as_uint(HOLES && isnan(value) ? missing() : value);
+  if (IS_FLOAT<Result>)
+    return __float_as_uint((HOLES || VALUE == DESPIKE) && isnan(value) ? missing() : value);
   if (HOLES || VALUE == IMAGE) value = fmaxf(value, 0);  // NaN too
   // Adding 2^23 toward zero truncates at the full rate of the adder; a conversion is slower.
   return __float_as_uint(__fadd_rz(fminf(value, 65535), 8388608));

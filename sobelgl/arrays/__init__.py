@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from math import prod
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from sobelgl.core.axes import Channels, channel_axis, depth_axis, slices_around
 from sobelgl.core.errors import InputError
 from sobelgl.engines.cuda.context import restores_context
 from sobelgl.engines.frame import Frame, slab_around
-from sobelgl.filter.passes import Region
 from sobelgl.options import Options
 from sobelgl.picture import Recipe
 
@@ -167,19 +167,22 @@ def _recipes(
     """Return a recipe for each channel, with its automatic values, and the channels' axis."""
     from sobelgl import auto
 
-    def read(numbers: list[int], halo: int) -> Iterator[Frame]:
-        if not halo:
-            yield from stack.frames(numbers)
-            return
-        for number in numbers:
-            near = slices_around("Q" * len(lengths), lengths, number, halo)
-            slices = [Frame(each.read(Region.whole(each.shape))) for each in stack.frames(near)]
-            yield slab_around(slices, near.index(number))
-
     letters, lengths = (names and names.letters) or "", stack.shape[:-2]
-    channels = Channels.of(letters, lengths)
+    channels, around = Channels.of(letters, lengths), partial(slices_around, "Q" * len(lengths), lengths)
     recipes = options.recipes(options.display, channels.length)
-    if 0 not in stack.shape:
-        sample = auto.SampledStack(channels, prod(stack.shape[-2:]), read)
-        recipes = auto.choose(dict(enumerate(recipes)), options.automatic, [sample])
+
+    def read(numbers: list[int], halo: int) -> Iterator[Frame]:
+        for number in numbers:
+            near = around(number, halo)
+            yield slab_around(list(stack.frames(near)), near.index(number))
+
+    if options.automatic and 0 not in stack.shape:
+        if isinstance(stack, DaskStack):
+            picks = (auto.sampled_frames([channels], channel) for channel in range(channels.length))
+            halo = max(each.filter.first_pass.z_halo for each in recipes)
+            stack.keep(z for ((_, numbers),) in picks for n in numbers for z in around(n, halo))
+        tiles = None if isinstance(stack, HostStack) else stack.tiles
+        sample = auto.SampledStack(channels, stack.shape[-2:], read, tiles)
+        with stack.context if isinstance(stack, GpuStack) else nullcontext():
+            recipes = auto.choose(dict(enumerate(recipes)), options.automatic, [sample])
     return recipes, channel_axis(letters, lengths)

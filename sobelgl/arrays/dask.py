@@ -1,8 +1,9 @@
 """Dask arrays, which stay lazy: each chunk is filtered with a halo, wherever it is stored."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from sobelgl.arrays.host import HostStack, host_array, is_a
 from sobelgl.core.errors import InputError
 from sobelgl.core.samples import engine_type, for_engine
 from sobelgl.engines.frame import Frame
+from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import Pass, Region
+
+KEPT_PIXELS = 1 << 26
 
 
 class DaskStack:
@@ -26,12 +30,33 @@ class DaskStack:
             raise InputError("the Dask array's shape is unknown; call compute_chunk_sizes() first")
         self._one_channel = not named and has_one_channel(array.shape)
         self._array, self._nodata = array[..., 0] if self._one_channel else array, nodata
-        self.shape = self._array.shape
+        self.shape, self._kept = self._array.shape, dict[int, Any]()
+
+    def keep(self, numbers: Iterable[int]) -> None:
+        """Compute the frames that will be sampled, all together, unless they are too large."""
+        wanted, whole = sorted(set(numbers)), Region.whole(self.shape)
+        if len(wanted) * prod(whole.shape) <= KEPT_PIXELS:
+            self._kept = dict(zip(wanted, self._parts([(n, whole) for n in wanted]), strict=True))
 
     def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
-        """Yield those frames, of which only the parts that are read get computed."""
-        places = (np.unravel_index(number, self.shape[:-2]) for number in numbers)
-        return (_Lazy(self._array[place], nodata=self._nodata) for place in places)
+        """Compute those frames, to be measured."""
+        return map(Frame, self._samples([(number, Region.whole(self.shape)) for number in numbers]))
+
+    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
+        """Compute a grid of each of those frames, to be measured."""
+        return Tiles(self._samples([(n, region) for n, grid in picks for region in grid.regions()]))
+
+    def _samples(self, wanted: list[tuple[int, Region]]) -> np.ndarray:
+        host = host_array(np.ma.stack(self._parts(wanted)))
+        return for_engine(*host.without(self._nodata))[0]
+
+    def _parts(self, wanted: list[tuple[int, Region]]) -> list[Any]:
+        """Return regions of frames on the host. One graph computes each of their chunks once."""
+        if all(number in self._kept for number, _ in wanted):
+            return [self._kept[number][region.rows, region.columns] for number, region in wanted]
+        places = ((*np.unravel_index(n, self.shape[:-2]), at.rows, at.columns) for n, at in wanted)
+        parts = sys.modules["dask"].compute(*(self._array[place] for place in places))
+        return [part.get() if is_a(part, "cupy", "ndarray") else part for part in parts]
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: None) -> Any:
         """Return the lazy result."""
@@ -59,14 +84,3 @@ def _filter_chunk(chunk: Any, pass_: Pass, nodata: float | None) -> Any:
     source = on_gpu(chunk)
     stack = GpuStack(source, nodata, True) if source else HostStack(chunk, nodata, True)
     return stack.filter([pass_], None, None)
-
-
-@dataclass(eq=False)
-class _Lazy(Frame):
-    samples: Any
-    nodata: float | None = None
-
-    def read(self, region: Region) -> np.ndarray:
-        part = self.samples[region.rows, region.columns].compute()
-        part = part.get() if is_a(part, "cupy", "ndarray") else part
-        return for_engine(*host_array(part).without(self.nodata))[0]

@@ -4,6 +4,7 @@ import atexit
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,16 +14,18 @@ from sobelgl.arrays.arguments import OVERLAP, check_out, has_one_channel
 from sobelgl.arrays.dlpack import ResultPool
 from sobelgl.arrays.gpu import GpuArray, is_being_captured, on_gpu
 from sobelgl.core.errors import Cleanup, CudaError, InputError
-from sobelgl.core.samples import engine_type
 from sobelgl.engines.cuda import driver
-from sobelgl.engines.cuda.context import current_context, program_context
+from sobelgl.engines.cuda.context import Context, current_context, program_context
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.cuda.engine import CudaEngine, DeviceFrame
+from sobelgl.engines.cuda.engine import CudaEngine
 from sobelgl.engines.cuda.launch import ALIGNMENT
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, order
 from sobelgl.engines.cuda.steps import Steps
 from sobelgl.engines.cuda.strides import in_steps, level_for, single_launch
-from sobelgl.filter.passes import Pass
+from sobelgl.engines.cuda.tiles import DeviceTiles
+from sobelgl.engines.frame import Frame
+from sobelgl.engines.tiles import Grid, Tiles
+from sobelgl.filter.passes import Pass, Region
 
 
 class GpuStack:
@@ -36,22 +39,25 @@ class GpuStack:
         self._source = array.part(0, -1) if one_channel else array
         self.shape = self._source.layout.shape
 
-    def frames(self, numbers: Sequence[int]) -> Iterator[DeviceFrame]:
-        """Yield those frames, to be measured. Each lasts until the next is asked for."""
-        source, nodata, session = self._source, self._nodata, _session(self._source.device)
-        engine, dtype = session.engine, engine_type(source.layout.dtype, nodata is not None)
-        steps = Steps(engine.kernels, source.stream, _Temporaries(session, source))
-        with engine.context:
-            slab = steps.temporary((1, *self.shape[-2:]), dtype)
-            level = level_for(engine, steps, source.view, nodata, smoothed=False)
-        for number in numbers:
-            frame = source.view
-            for index in np.unravel_index(number, self.shape[:-2]):
-                frame = frame.part(int(index))
-            with engine.context:
-                engine.kernels.convert(frame, slab.part(0), source.stream, nodata, level)
-                order(source.stream, engine.stream)
-            yield DeviceFrame(samples=slab.part(0), slab=slab, engine=engine)
+    @property
+    def context(self) -> Context:
+        """What must be current while its frames or tiles are in use."""
+        return _session(self._source.device).engine.context
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
+        """Download those frames, to be measured."""
+        shape = self.shape[-2:]
+        tiles = self.tiles([(number, Grid(Region.whole(shape))) for number in numbers])
+        return map(Frame, tiles.picked(tiles.shape, (prod(shape), shape[1], 1)))
+
+    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
+        """Queue the copy of a grid from each of those frames, to be measured on the GPU."""
+        source, session = self._source, _session(self._source.device)
+        steps = Steps(session.engine.kernels, source.stream, _Temporaries(session, source))
+        level = level_for(session.engine, steps, source.view, self._nodata, smoothed=False)
+        places = ((np.unravel_index(number, self.shape[:-2]), grid) for number, grid in picks)
+        parts = [(reduce(DeviceArray.part, map(int, at), source.view), grid) for at, grid in places]
+        return DeviceTiles.cut(steps, parts, self._nodata, level)
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Queue the filter into `out`, or into a new array, and return it."""

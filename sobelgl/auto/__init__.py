@@ -6,12 +6,16 @@ strength.py   strength and contrast
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
+from math import prod
 from typing import NamedTuple
 
 from sobelgl.auto.filter import choose_filter
+from sobelgl.auto.sample import grid
 from sobelgl.auto.strength import auto_contrast, auto_strength
 from sobelgl.core.axes import Channels, evenly_spaced
 from sobelgl.engines.frame import Frame
+from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.options import Auto
 from sobelgl.picture import Recipe
 
@@ -22,8 +26,9 @@ class SampledStack(NamedTuple):
     """A stack from which frames are sampled."""
 
     channels: Channels
-    pixels: int  # in each frame
+    shape: tuple[int, ...]  # of each frame
     read: Callable[[list[int], int], Iterable[Frame]]  # from the frames' numbers, and their halo
+    tiles: Callable[[list[tuple[int, Grid]]], Tiles] | None = None  # quicker than reading them
 
 
 def choose(
@@ -36,9 +41,9 @@ def choose(
         picks = [(stacks[which], numbers) for which, numbers in picked]
         frames = partial(_read, picks)
         if automatic & Auto.FILTER:
-            recipe = recipe._replace(filter=choose_filter(frames, recipe.filter, automatic))
+            recipe = recipe._replace(filter=choose_filter(partial(_cut, picks), frames, recipe.filter, automatic))
         if Auto.STRENGTH in automatic:
-            pixels = sum(stack.pixels * len(numbers) for stack, numbers in picks)
+            pixels = sum(prod(stack.shape) * len(numbers) for stack, numbers in picks)
             pairs = ((recipe, frame) for frame in frames(recipe.filter.first_pass.z_halo))
             recipe = recipe.with_display(strength=auto_strength(pairs, pixels))
         if Auto.CONTRAST in automatic:
@@ -59,3 +64,16 @@ def sampled_frames(stacks: Sequence[Channels], channel: int = 0) -> Iterator[tup
 
 def _read(picks: list[tuple[SampledStack, list[int]]], halo: int) -> Iterator[Frame]:
     return (frame for stack, numbers in picks for frame in stack.read(numbers, halo))
+
+
+def _cut(picks: list[tuple[SampledStack, list[int]]], side: int) -> Tiles:
+    """Return tiles of that side from the sampled frames."""
+    frames = sum(len(numbers) for _, numbers in picks)
+    if picks and (stack := picks[0][0]).tiles and not picks[1:]:
+        grids = (grid(stack.shape, side, frames, turn) for turn in count())
+        return stack.tiles(list(zip(picks[0][1], grids, strict=False)))
+    return Tiles.of(
+        frame.read(region)
+        for turn, frame in enumerate(_read(picks, 0))
+        for region in grid(frame.shape, side, frames, turn).regions()
+    )

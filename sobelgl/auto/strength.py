@@ -51,7 +51,7 @@ def _sizes(frames: Iterable[tuple[Recipe, Frame]]) -> Iterator[tuple[np.ndarray,
     """Yield each band's absolute edges, 0 where not finite, and the rounding error among them."""
     for recipe, frame in frames:
         passes, values = unscaled_passes(recipe, frame), sampled_values(frame)
-        (low, high), radius, error = _without_fill(values), passes[0].radius, 0.0
+        (low, high), radius, error = without_fill(values), passes[0].radius, 0.0
         if (low, high) != (-inf, inf) and not recipe.filter.spacing:
             samples = frame.read(Region.whole(frame.shape))
             frame = Frame(for_engine(samples, (samples < low) | (samples > high))[0])
@@ -72,7 +72,7 @@ def auto_contrast(frames: Iterable[Frame], in_colour: bool) -> Contrast:
 
     def data(frame: Frame) -> np.ndarray:
         values = sampled_values(frame)
-        low, high = _without_fill(values)
+        low, high = without_fill(values)
         return frame.value(values[(values >= low) & (values <= high)].astype(np.float64))
 
     groups = (frame.colour() if frame.colour and in_colour else [frame] for frame in frames)
@@ -105,10 +105,13 @@ def sampled_rows(shape: tuple[int, ...], rows: int) -> list[Region]:
     return [Region(0, y, width, 1) for y in evenly_spaced(height, rows)]
 
 
-def _without_fill(values: np.ndarray) -> tuple[float, float]:
+def without_fill(
+    values: np.ndarray, gap: float = FILL_GAP, blended: float = 0.0
+) -> tuple[float, float]:
     """Return limits that leave out a detector's gaps or a plain margin, or infinite ones.
 
-    A fill is a frequent extreme value that lies far from all the other samples, which vary.
+    A fill is a frequent extreme value that lies far from all the other samples, which vary. Up to
+    a share `blended` of the values may lie between, as at the rim of a frame that was registered.
     """
     low, high = -inf, inf
     ends = [values.min(), values.max()] if values.size else []
@@ -120,10 +123,10 @@ def _without_fill(values: np.ndarray) -> tuple[float, float]:
     data = np.sort(values[np.all([abs(values - np.float64(f)) > near for f in fills], axis=0)])
     if np.count_nonzero(data[1:] != data[:-1]) < 8:  # a drawing
         return low, high
-    beyond = data.size // 1000
+    beyond = data.size // 1000 + min(int(blended * values.size), data.size // 4)
     first, last = float(data[beyond]), float(data[-1 - beyond])
     for fill in map(float, fills):
-        if max(first - fill, fill - last) > FILL_GAP * (last - first) > 0:
+        if max(first - fill, fill - last) > gap * (last - first) > 0:
             low, high = (low, last / 2 + fill / 2) if fill > last else (first / 2 + fill / 2, high)
     return low, high
 

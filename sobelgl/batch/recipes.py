@@ -118,7 +118,7 @@ class Recipes:
             frames = [only] if only else _readable(source, dict.fromkeys(numbers, halo))
             return (frame.on(self._engine) for frame in frames)
 
-        stacks = [SampledStack(s.channels, prod(s.shape[-2:]), partial(read, s)) for s in sources]
+        stacks = [SampledStack(s.channels, s.shape[-2:], partial(read, s)) for s in sources]
         return choose(dict(enumerate(recipes)), automatic, stacks)
 
     def _shared_strength(self, sources: list[Source]) -> dict[Source, float]:

@@ -12,7 +12,7 @@ class Measure(NamedTuple):
     """
 
     formula: str  # for the help
-    noise_rms: float
+    noise_quartile: float  # the lower one
     noise_ceiling: float  # exceeded by one pixel in 30,000
     axis: int | None = None  # if it is one gradient: 0 for x, 1 for y, 2 for z
     transposed: str = ""  # the measure that gives the same on a transposed frame, if another
@@ -25,12 +25,12 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
-    "l1": Measure("abs(gx) + abs(gy)", 1.81, 6.1),
-    "l2": Measure("sqrt(gx^2 + gy^2)", 1.41, 4.55),
-    "x": Measure("gx", 1.0, 4.15, axis=0, transposed="y"),
-    "y": Measure("gy", 1.0, 4.15, axis=1, transposed="x"),
-    "z": Measure("gz, with --volume", 1.0, 4.15, axis=2),
-    "canny": Measure("thin outlines along the ridges of l2", 1.41, 4.55, ridges_of="l2"),
+    "l1": Measure("abs(gx) + abs(gy)", 0.95, 6.1),
+    "l2": Measure("sqrt(gx^2 + gy^2)", 0.758, 4.55),
+    "x": Measure("gx", 0.319, 4.15, axis=0, transposed="y"),
+    "y": Measure("gy", 0.319, 4.15, axis=1, transposed="x"),
+    "z": Measure("gz, with --volume", 0.319, 4.15, axis=2),
+    "canny": Measure("thin outlines along the ridges of l2", 0.758, 4.55, ridges_of="l2"),
 }
 
 

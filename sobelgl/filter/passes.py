@@ -10,6 +10,7 @@ WHITE = 65535
 FLOAT32_MAX = 3.4028234663852886e38
 MAX_SMOOTH = 16
 MAX_RADIUS = 4 * MAX_SMOOTH
+SPIKE = 10  # a hot pixel exceeds its neighbours by this many times their spread
 
 Spacing = tuple[float, float, float]  # a voxel's sides along z, y and x
 CUBIC = 1.0, 1.0, 1.0
@@ -24,6 +25,8 @@ class Pass(NamedTuple):
               `threshold`, for a whole frame
     copy      the values that the pass before gave
     image     the samples less `black`
+    despike   the same in float32, without hot and dead pixels, and missing beside any that is
+              under `low` or over `threshold`
     smooth    the Gaussian alone, within a frame
     smooth_z  the Gaussian alone, along z
 
@@ -31,7 +34,9 @@ class Pass(NamedTuple):
     in a `mask`, become white.
     """
 
-    operation: Literal["edges", "volume", "outlines", "copy", "image", "smooth", "smooth_z"]
+    operation: Literal[
+        "edges", "volume", "outlines", "copy", "image", "despike", "smooth", "smooth_z"
+    ]
     dtype: str = "float32"
     measure: str = ""
     smooth: float = 0.0

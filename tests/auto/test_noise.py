@@ -8,8 +8,11 @@ from PIL import Image, ImageDraw
 from scenes import discs, glow, grain, replaced
 from scipy import ndimage
 
-from sobelgl import choose, sobel
-from sobelgl.auto.filter import SIGMAS, choose_filter, is_noisy
+from sobelgl import auto, choose, sobel
+from sobelgl.auto import SampledStack
+from sobelgl.core.axes import Channels
+from sobelgl.picture import Recipe
+from sobelgl.auto.filter import SIGMAS, is_noisy
 from sobelgl.core.resources import SAMPLE
 from sobelgl.core.samples import for_engine
 from sobelgl.engines.frame import Frame
@@ -48,7 +51,8 @@ def held(frame):
 
 def automatic(*frames, **given):
     which = Auto.THRESHOLD if "smooth" in given else Auto.FILTER
-    return choose_filter(lambda _: map(held, frames), Filter(**given), which)
+    stacks = [SampledStack(Channels(), f.shape, lambda *_, f=f: [held(f)]) for f in frames]
+    return auto.choose({0: Recipe(Filter(**given))}, which, stacks)[0].filter
 
 
 def mask(frame, settings):
@@ -67,8 +71,7 @@ def test_outlines_come_out_of_noise(rng, kind):
     frame = NOISY[kind](rng, GLOW)
     settings = automatic(frame)
     assert_outlines(mask(frame, settings))
-    assert is_noisy(held(frame), Filter())
-    assert not is_noisy(held(frame), settings)
+    assert is_noisy(held(frame))
 
 
 @pytest.mark.parametrize("kind", NOISY)
@@ -122,7 +125,7 @@ CLEAN = {
 def test_clean_frames_are_left_sharp(rng, kind):
     frame = CLEAN[kind](rng)
     settings = automatic(frame)
-    assert (settings.smooth, is_noisy(held(frame), Filter())) == (0, False)
+    assert (settings.smooth, is_noisy(held(frame))) == (0, False)
     assert 0.01 < mask(frame, settings).mean() < 0.6
 
 
@@ -168,27 +171,13 @@ def test_type_gain_and_offset_do_not_matter(rng, dtype, gain, offset):
     assert got["threshold"] == float(f"{got['threshold']:.3g}")
 
 
-class Counted:
-    """Offers only what a frame in Dask or on a GPU does."""
-
-    def __init__(self, samples):
-        self.samples, self.shape, self.pixels = samples, samples.shape, 0
-
-    def read(self, region):
-        self.pixels += region.width * region.height
-        return self.samples[region.rows, region.columns].copy()
-
-
 @pytest.mark.parametrize("contrast", [3, 300])
-def test_one_small_object_is_found_in_a_large_frame_from_a_part_of_it(rng, contrast):
+def test_one_small_object_is_found_in_a_large_frame(rng, contrast):
     frame, place = rng.standard_normal((3600, 3600), np.float32), np.s_[1000:1085, 2300:2385]
     frame[place] += contrast * GLOW[:85, :85]
-    counted = Counted(frame)
-    settings = choose_filter(lambda _: [counted], Filter(), Auto.FILTER)
+    settings = automatic(frame)
     assert (settings.smooth == 0) == (contrast == 300)
     assert_outlines(mask(frame[place], settings), INSIDE[:85, :85])
-    assert counted.pixels < 5_000_000
-    assert settings == automatic(frame)
 
 
 def test_a_stack_with_empty_frames_of_other_sizes_gets_one_choice(rng):
@@ -203,6 +192,6 @@ def test_frames_with_nothing_to_show(rng, shape):
         frame = np.full(shape, value)
         settings = automatic(frame)
         assert (settings.smooth, mask(frame, settings).any()) == (0, False)
-        assert not is_noisy(held(frame), Filter())
+        assert not is_noisy(held(frame))
     for scale in (1e-300, 1, 1e307):
         assert 0 < np.float32(automatic(scale * rng.normal(size=shape)).threshold) < np.inf

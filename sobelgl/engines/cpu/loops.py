@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sobelgl.engines.cpu import pooling
 from sobelgl.engines.cpu.arguments import LoopVariant, Tile, parts, unpacked
 from sobelgl.engines.cpu.code import Code, Processor, once
-from sobelgl.engines.cpu.pixels import edge, finished, widened
+from sobelgl.engines.cpu.pixels import despiked, edge, finished, widened
 from sobelgl.engines.cpu.smoothing import Smoother
 from sobelgl.engines.cpu.vectors import LINE, Array, Value, size
 
@@ -30,7 +30,7 @@ class PixelLoop:
 
     def __init__(self, code: Code, variant: LoopVariant) -> None:
         self.code, self.variant = code, variant
-        self.pointwise = not variant.measure  # whether a value needs no neighbours
+        self.pointwise = not variant.measure and variant.operation != "despike"  # no neighbours
         types = "uint8", variant.source, variant.result, "uint8", "int64"
         args, self.source, self.result, self.scratch, self.next_task = map(
             code.array, code.arguments, types
@@ -136,7 +136,10 @@ class PixelLoop:
         """Return the image or its edges, from column `x` on."""
         if self.pointwise:
             return widened((rows[1] + x).load(lanes)).to(self.variant.real)
-        return edge(self.code, self.variant, self.neighbours(rows, x, lanes))
+        near = self.neighbours(rows, x, lanes)
+        if self.variant.operation == "despike":
+            return despiked(self.variant, self.args, near)
+        return edge(self.code, self.variant, near)
 
     def neighbours(self, rows: list[Array], x: Value, lanes: int) -> list[list[Value]]:
         """Load each row's samples to the left of column `x`, at it, and to its right."""

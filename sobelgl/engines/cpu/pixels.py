@@ -7,7 +7,7 @@ from operator import add, or_
 from sobelgl.engines.cpu.arguments import LoopArguments, LoopVariant
 from sobelgl.engines.cpu.code import Code
 from sobelgl.engines.cpu.vectors import Value, intrinsic, llvm_type, size
-from sobelgl.filter.passes import WHITE
+from sobelgl.filter.passes import SPIKE, WHITE
 
 ROUGH_INVERSE_ROOT = "x86.avx512.rsqrt14.ps.512"  # for 16 floats, exact to 14 bits
 
@@ -49,6 +49,19 @@ def edge(code: Code, variant: LoopVariant, near: list[list[Value]]) -> Value:
     return reduce(or_, (sample.is_nan() for sample in unweighted)).choose(value.like(nan), value)
 
 
+def despiked(variant: LoopVariant, args: LoopArguments, near: list[list[Value]]) -> Value:
+    """Return the centre of 3x3 widened samples, as `_despiked` in the reference does."""
+    values = [(each.to(variant.real) - args.black).to("float32") for row in near for each in row]
+    least, most = Value.at_most, Value.at_least
+    lower, higher = ([pick(values[n], values[8 - n]) for n in range(4)] for pick in (least, most))
+    own, top, lowest = values[4], reduce(most, lower), reduce(least, lower)
+    bottom, highest = reduce(least, higher), reduce(most, higher)
+    hot = (top > lowest) & (own - top > (top - lowest) * SPIKE)
+    dead = (highest > bottom) & (bottom - own > (highest - bottom) * SPIKE)
+    outside = (least(lowest, own) < args.low) | (most(highest, own) > args.threshold)
+    return (outside | own.is_nan()).choose(own.like(nan), hot.choose(top, dead.choose(bottom, own)))
+
+
 def gradient(near: list[list[Value]]) -> tuple[Value, Value]:
     """Return gx and gy at the centre of 3x3 widened samples."""
     (a, b, c), (d, _, f), (g, h, i) = near
@@ -72,7 +85,7 @@ def difference(a: Value, b: Value) -> Value:
 def finished(variant: LoopVariant, args: LoopArguments, value: Value) -> Value:
     """Apply the threshold and the strength, and clamp to the result's type."""
     image = variant.operation == "image"
-    if variant.operation == "smooth":
+    if variant.operation in ("smooth", "despike"):
         return value
     if variant.mask:
         return -(abs(value) >= args.threshold).to(variant.result)  # every bit set, or none

@@ -55,6 +55,7 @@ def plan(shape: tuple[int, ...], source: str, pass_: Pass, region: Region, awake
     )
     # A pixel's cost, as a multiple of a plain one's.
     cost = (3 + radius // 4 if radius else 1) + (pass_.measure == "l2") + variant.pooled
+    cost += 3 * (pass_.operation == "despike")
     work = prod(shape[:-2]) * height * width * (cost + (pass_.operation == "volume"))
     threads = max(1, min(CORES, work // PIXELS_PER_THREAD // (1 if awake else WAKING)))
 

@@ -40,7 +40,7 @@ class Launch(NamedTuple):
     threads: int
     argument: FilterArguments | CopyArguments
 
-    def __call__(self, source: int, result: int, stream: int, **fields: int) -> None:
+    def __call__(self, source: int, result: int, stream: int, **fields: float) -> None:
         """Queue the launch on a stream. `fields` are further values for its argument."""
         argument = type(self.argument).from_buffer_copy(self.argument)
         argument.source, argument.result = source, result

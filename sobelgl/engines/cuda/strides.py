@@ -67,7 +67,9 @@ def in_steps(
     nodata: float | None,
 ) -> None:
     """Queue a pass, with a conversion on the way in, on the way out, or both."""
-    frames, level = source, level_for(engine, steps, source, nodata, bool(pass_.radius))
+    frames, level = source, 0
+    if pass_.radius or nodata is not None:
+        level = level_for(engine, steps, source, nodata, bool(pass_.radius))
     if level or _needs_floats(frames.dtype, nodata) or _needs_copy(frames):
         frames = steps.temporary(out.shape, engine_type(frames.dtype, nodata is not None))
         engine.kernels.convert(source, frames, steps.stream, nodata, level)
@@ -89,7 +91,7 @@ def level_for(
     engine: CudaEngine, steps: Steps, source: DeviceArray, nodata: float | None, smoothed: bool
 ) -> int:
     """Return what to subtract from 64-bit integers before they become floats, as the host does."""
-    if not is_int64(source.dtype) or (nodata is None and not smoothed):
+    if not is_int64(source.dtype):
         return 0
     room = steps.temporary((1, 2), "int64").pointer
     with engine.context:  # here, waiting leaves another thread's capture intact

@@ -1,13 +1,14 @@
 """What a kernel is given: its variant's macros at compile time, and its argument at each launch."""
 
 from ctypes import Structure, c_char, c_double, c_float, c_int, c_int64, c_uint, c_uint64
+from functools import cache
 from typing import NamedTuple
 
 from sobelgl.core.samples import real_type
 from sobelgl.engines.cuda.compile import C_TYPES, Macros
 from sobelgl.engines.cuda.memory import ITEM_SIZE
 from sobelgl.engines.cuda.textures import FORMATS
-from sobelgl.filter.passes import MAX_RADIUS, Pass
+from sobelgl.filter.passes import MAX_RADIUS, SPIKE, Pass
 
 # Threads, span and rows, for the kernels in which they are fixed. Each says what it does with them.
 BLOCKS = {
@@ -48,6 +49,7 @@ class CopyArguments(Structure):
     )
 
 
+@cache
 def _offsets(struct: type[Structure], name: str) -> str:
     """Return a C++ condition, which a kernel asserts, that its struct agrees with this one."""
     return "&&".join(f"FIELD({name},{n},{getattr(struct, n).offset})" for n, *_ in struct._fields_)
@@ -109,11 +111,13 @@ def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
     else:
         # The sample's launch: 384 threads walk along a whole row.
         threads, span, rows = (256, 256, 1) if pooled else (384, 384 * 128, 1)
+    zeroes = pass_.threshold and kernel != "despike"
     macros: dict[str, str | int] = {
         "SOURCE": C_TYPES[source],
         "RESULT": C_TYPES[pass_.dtype],
         "VALUE": (pass_.measure or pass_.operation).upper(),
-        "WEAK": "MASK" if pass_.mask else "ZERO" if pass_.threshold else "KEEP",
+        "WEAK": "MASK" if pass_.mask else "ZERO" if zeroes else "KEEP",
+        "SPIKE": SPIKE,
         "SIGNED": int(pass_.signed),
         "NODATA": int(form.nodata),
         "RADIUS": pass_.radius,

@@ -167,7 +167,7 @@ class Tuner:
         filter = state.filter
         plain = not (filter.smooth or filter.threshold or filter.first_pass.needs_whole_frame)
         frames = self._read(stack, [state.position] if plain else [])
-        return Measurement(noisy=any(is_noisy(frame, filter) for frame in frames))
+        return Measurement(noisy=any(map(is_noisy, frames)))
 
     def _measure(self, state: State, stack: Stack) -> Measurement:
         axes, channel, due = state.axes, state.position.channel, state.tuning.due
@@ -181,7 +181,7 @@ class Tuner:
         alone = state.tuning.from_frame
         channels = Channels() if alone else Channels.of(axes.letters, axes.lengths)
         recipes = {0 if alone else channel: Recipe(state.filter, Display(rgb=True))}
-        (recipe,) = auto.choose(recipes, due, [auto.SampledStack(channels, prod(stack.size), read)])
+        (recipe,) = auto.choose(recipes, due, [auto.SampledStack(channels, stack.size[::-1], read)])
         levels = Levels.of(stack.read(_steady(state))) if stack.live else None
         return Measurement(recipe, due, levels)
 
