@@ -168,7 +168,10 @@ def _recipes(
     from sobelgl import auto
 
     letters, lengths = (names and names.letters) or "", stack.shape[:-2]
-    channels, around = Channels.of(letters, lengths), partial(slices_around, "Q" * len(lengths), lengths)
+    channels, around = (
+        Channels.of(letters, lengths),
+        partial(slices_around, "Q" * len(lengths), lengths),
+    )
     recipes = options.recipes(options.display, channels.length)
 
     def read(numbers: list[int], halo: int) -> Iterator[Frame]:

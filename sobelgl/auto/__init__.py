@@ -1,18 +1,19 @@
 """Chooses the `auto` values for the command, the window and the library.
 
-filter.py     smoothing and threshold, from the noise (noise.py) in sample patches (patches.py)
+filter.py     smoothing and threshold, from a survey (survey.py) of the strong edges and the noise
+              (noise.py) in a sample that an engine filters (sample.py)
 strength.py   strength and contrast
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import count
 from math import prod
 from typing import NamedTuple
 
-from sobelgl.auto.filter import choose_filter
+from sobelgl.auto.filter import CLEAR_OUTLINES, choose_filter
 from sobelgl.auto.sample import grid
 from sobelgl.auto.strength import auto_contrast, auto_strength
+from sobelgl.auto.survey import Survey
 from sobelgl.core.axes import Channels, evenly_spaced
 from sobelgl.engines.frame import Frame
 from sobelgl.engines.tiles import Grid, Tiles
@@ -41,7 +42,8 @@ def choose(
         picks = [(stacks[which], numbers) for which, numbers in picked]
         frames = partial(_read, picks)
         if automatic & Auto.FILTER:
-            recipe = recipe._replace(filter=choose_filter(partial(_cut, picks), frames, recipe.filter, automatic))
+            survey = Survey(partial(_cut, picks))
+            recipe = recipe._replace(filter=choose_filter(survey, frames, recipe.filter, automatic))
         if Auto.STRENGTH in automatic:
             pixels = sum(prod(stack.shape) * len(numbers) for stack, numbers in picks)
             pairs = ((recipe, frame) for frame in frames(recipe.filter.first_pass.z_halo))
@@ -50,6 +52,13 @@ def choose(
             recipe = recipe.with_display(contrast=auto_contrast(frames(0), recipe.display.rgb))
         chosen.append(recipe)
     return chosen
+
+
+def is_mostly_noise(frame: Frame) -> bool:
+    """Return whether a frame's unsmoothed edges are mostly noise."""
+    stack = SampledStack(Channels(), frame.shape, lambda *_: [frame])
+    survey = Survey(partial(_cut, [(stack, [0])]))
+    return bool(survey.noise.unsmoothed) and survey.edges(0.0).clearance < CLEAR_OUTLINES
 
 
 def sampled_frames(stacks: Sequence[Channels], channel: int = 0) -> Iterator[tuple[int, list[int]]]:
@@ -70,8 +79,8 @@ def _cut(picks: list[tuple[SampledStack, list[int]]], side: int) -> Tiles:
     """Return tiles of that side from the sampled frames."""
     frames = sum(len(numbers) for _, numbers in picks)
     if picks and (stack := picks[0][0]).tiles and not picks[1:]:
-        grids = (grid(stack.shape, side, frames, turn) for turn in count())
-        return stack.tiles(list(zip(picks[0][1], grids, strict=False)))
+        turns = enumerate(picks[0][1])
+        return stack.tiles([(n, grid(stack.shape, side, frames, turn)) for turn, n in turns])
     return Tiles.of(
         frame.read(region)
         for turn, frame in enumerate(_read(picks, 0))

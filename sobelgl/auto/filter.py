@@ -1,141 +1,83 @@
-"""`auto` smoothing and threshold."""
+"""`auto` smoothing and threshold, from the strong edges and the noise at a few sigmas."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
-from math import floor, prod
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from math import floor
 
-import numpy as np
-
-from sobelgl.auto.noise import Noise, measure_noise, quartile
-from sobelgl.auto.sample import SIDE, VALUES, Cut, Sample, busiest, cleaning, patches, stride
-from sobelgl.core.samples import rounding_error
+from sobelgl.auto.survey import BORDER_NOISE, Survey
 from sobelgl.engines.frame import Frame
-from sobelgl.filter import MEASURES, Filter
-from sobelgl.filter.passes import FLOAT32_MAX, MAX_SMOOTH, Region
+from sobelgl.filter import Filter
+from sobelgl.filter.passes import MAX_SMOOTH
 from sobelgl.options import Auto
 
 SIGMAS = 0.0, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0
 OUTLINE_SIGMAS = 2.0, 2.8, 4.0, 5.6, 8.0
-GAMMA = 0.68
-THIN = 3.5
-CLEAR, CLEAR_OUTLINES = 2.2, 1.5
-HIGH = 0.75
-BORDER_NOISE = 1.2  # how much stronger smoothed noise is at a mirrored border
-EX, SH, BG = 0.8, 0.6, 0.4
 
-
-class Edges(NamedTuple):
-    """A summary of the edges at one smoothing."""
-
-    strong: float
-    ceiling: float
-
-    @property
-    def clearance(self) -> float:
-        return self.strong / (self.ceiling or 1e-300)
-
-    @classmethod
-    def of(cls, sizes: np.ndarray, measure: str, noise: float) -> "Edges":
-        sizes = sizes[: sizes.searchsorted(np.float32("inf"))]
-        shading = BG * quartile(sizes[sizes.searchsorted(np.float32(0), "right") :])
-        constants = MEASURES[measure]
-        ceiling = constants.noise_ceiling * noise
-        background = constants.noise_ceiling * max(noise, shading / constants.noise_quartile)
-        first = min(int(sizes.searchsorted(np.float32(EX * background))), len(sizes) * 199 // 200)
-        if not len(top := sizes[first:]):
-            return cls(0.0, 0.0)
-        weights = np.minimum(top, top[len(top) * 9 // 10]).cumsum(dtype=np.float64)
-        return cls(float(top[weights.searchsorted(SH * weights[-1])]), ceiling)
+# Strong edges are clear of the noise at this many times its ceiling. Outlines need less, as
+# linking bridges their gaps.
+CLEAR, CLEAR_OUTLINES = 2.2, 1.7
+# A sigma of 2 divides a sharp step's edge by more than 2, and a thin line's by more than 3.
+STEP, THIN = 2, 3
+# Edges are compared across sigmas as `sigma**GAMMA * l2`, which is Lindeberg's normalisation. That
+# peaks a little over an edge's blur or, in textured objects, where the texture has gone.
+GAMMA = 0.7
+HIGH = 0.78  # as a share of the strong edges. LOW, or a mask's threshold, is half as much
 
 
 def choose_filter(
-    cut: Cut, slabs: Callable[[int], Iterable[Frame]], filter: Filter, automatic: Auto
+    survey: Survey, slabs: Callable[[int], Iterable[Frame]], filter: Filter, automatic: Auto
 ) -> Filter:
-    with np.errstate(all="ignore"):
-        tiles = cut(SIDE)
-        squares = patches(tiles)
-        clean = cleaning(squares[4])
-        first = Sample(tiles, clean)
-        noise = measure_noise(first, squares, clean)
+    """Return the filter with its smoothing, its threshold or both chosen.
 
-    def samples() -> Iterator[Sample]:
-        yield first
-        if max(tiles.shape[1:]) > SIDE or tiles.shape[0] > 1:
-            tile, peak = busiest(cut, clean)
-            if peak > 1.3 * MEASURES["l2"].noise_ceiling * noise.at(4):
-                yield Sample(tile, clean)
-        if (unlimited := clean._replace(low=-FLOAT32_MAX, threshold=FLOAT32_MAX)) != clean:
-            yield Sample(tiles, unlimited)
-
-    @cache
-    def edges(sample: Sample, sigma: float, measure: str = "l2") -> Edges:
-        return Edges.of(sample.sizes(sigma, measure), measure, noise.at(sigma))
-
-    def has_outlines(sample: Sample) -> bool:
-        return any(edges(sample, sigma).clearance > 1 for sigma in (2.0, 0.0, 4.0))
-
-    sample = next(filter_(has_outlines, samples()), first)
+    `slabs` gives the sampled frames with a halo of slices, for the threshold of a volume.
+    """
     if Auto.SMOOTH in automatic:
-        at = partial(edges, sample)
-        sigma = _outline_sigma(at) if filter.is_outline else _clear_sigma(at, SIGMAS, CLEAR)
+        sigma = _outline_sigma(survey) if filter.is_outline else _clear_sigma(survey, SIGMAS, CLEAR)
         most = floor(10 * MAX_SMOOTH / max(filter.scales)) / 10
-        filter = filter._replace(smooth=min(most, sigma))
+        filter = filter._replace(smooth=min(sigma, most))
     if Auto.THRESHOLD not in automatic:
         return filter
-    measure = filter.without_threshold().measure
-    if filter.spacing:
-        sizes = _volume_sizes(slabs(filter.first_pass.z_halo), filter)
-        most_noise = 4 * max(filter.scales) * noise.at(filter.smooth * min(filter.scales))
-        own = quartile(sizes) / MEASURES[measure].noise_quartile
-        found = Edges.of(sizes, measure, min(own, most_noise))
+
+    plain = filter.without_threshold()
+    if plain.spacing:
+        edges = survey.volume_edges(slabs(plain.first_pass.z_halo), plain)
     else:
-        found = edges(sample, filter.smooth, measure) if measure != "l2" else edges(sample, filter.smooth)
-    high = HIGH * found.strong / (1 if filter.is_outline else 2)
-    high = max(high, found.ceiling * (1 if found.clearance > 1 else BORDER_NOISE)) or 1.0
-    if filter.smooth and not found.strong:
-        high = max(high, rounding_error(clean.black, "float64" if squares.itemsize > 4 else "float32"))
-    high = float(f"{min(max(high, 1e-44), 3.4e38):.3g}")
+        edges = survey.edges(plain.smooth, plain.measure)
+    high = HIGH * (edges.strong - edges.ceiling / 4)  # noise adds about that much to them
+    if not filter.is_outline:
+        high = max(high / 2, edges.background)
+    high = max(high, edges.ceiling * (1 if edges.clearance > 1 else BORDER_NOISE))
+    if not high:  # 0 would put flat areas in a mask
+        high = max(1.0, survey.rounding_error if filter.smooth else 0)
+    high = float(f"{min(max(high, 1e-44), 3.4e38):.3g}")  # within float32's range
     return filter._replace(threshold=high, low=high / 2)
 
-filter_ = filter
 
-
-def _clear_sigma(at: Callable[[float], Edges], sigmas: tuple[float, ...], clear: float) -> float:
-    if not at(sigmas[0]).ceiling:
+def _clear_sigma(survey: Survey, sigmas: Sequence[float], clear: float) -> float:
+    """Return the smallest sigma that separates the strong edges from noise, or nearly the best."""
+    if not survey.noise.unsmoothed:
         return sigmas[0]
-    if max(at(s).clearance for s in (0.0, 2.0)) <= 1 and at(4.0).clearance <= 1:
+    if not survey.has_outlines:
         return sigmas[-1]
-    best = (sigma for sigma in sigmas if at(sigma).clearance >= clear)
-    found = next(best, None)
-    return max(sigmas, key=lambda sigma: at(sigma).clearance) if found is None else found
+    for sigma in sigmas:
+        if survey.edges(sigma).clearance >= clear:
+            return sigma
+    # Small, faint objects never get clear of the noise, and smoothing past their size dims them.
+    best = max(survey.edges(sigma).clearance for sigma in sigmas)
+    return next(sigma for sigma in sigmas if survey.edges(sigma).clearance >= 0.9 * best)
 
 
-def _outline_sigma(at: Callable[[float], Edges]) -> float:
-    def height(sigma: float) -> float:
-        return float(sigma**GAMMA * at(sigma).strong)
+def _outline_sigma(survey: Survey) -> float:
+    """Return a sigma that keeps sharp detail, and otherwise suits the objects and the noise."""
 
-    if at(0.0).clearance >= CLEAR and at(0.0).strong > THIN * at(2.0).strong:
-        return 1.0
-    least = _clear_sigma(at, OUTLINE_SIGMAS[:3], CLEAR_OUTLINES)
-    return next(s for s in OUTLINE_SIGMAS if s >= least and height(s) >= height(8.0))
+    def normalised(sigma: float) -> float:
+        return float(sigma**GAMMA * survey.edges(sigma).strong)
 
-
-def is_noisy(frame: Frame) -> bool:
-    from sobelgl.auto.sample import grid
-    from sobelgl.engines.tiles import Tiles
-    tiles = Tiles.of(map(frame.read, grid(frame.shape, SIDE, 1, 0).regions()))
-    squares = patches(tiles)
-    clean = cleaning(squares[4])
-    first = Sample(tiles, clean)
-    noise = measure_noise(first, squares, clean)
-    e = Edges.of(first.sizes(0.0), "l2", noise.at(0))
-    return bool(e.ceiling) and e.clearance < CLEAR_OUTLINES
-
-
-def _volume_sizes(slabs: Iterable[Frame], filter: Filter) -> np.ndarray:
-    few = [np.empty(0, np.float32)]
-    for slab in slabs:
-        values = slab.fetch(filter.without_threshold().passes(), Region.whole(slab.shape))
-        few.append(np.abs(values.ravel()[:: stride(values.size, slab.shape[1], VALUES)]))
-    return np.sort(np.concatenate(few))
+    sharp, smoothed = survey.edges(0.0), survey.edges(2.0)
+    if sharp.clearance >= CLEAR and sharp.strong > STEP * smoothed.strong:
+        return 1.0 if sharp.strong > THIN * smoothed.strong else 2.0
+    least = _clear_sigma(survey, OUTLINE_SIGMAS[:3], CLEAR_OUTLINES)
+    # The Gaussian, which is 8 sigmas wide, may span a quarter of the frame.
+    sigmas = [least, *(sigma for sigma in OUTLINE_SIGMAS if least < sigma <= survey.side / 32)]
+    if not survey.has_outlines or survey.edges(sigmas[-1]).clearance < CLEAR_OUTLINES:
+        return least
+    return next(sigma for sigma in sigmas if normalised(sigma) >= normalised(sigmas[-1]))

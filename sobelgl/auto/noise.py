@@ -1,26 +1,23 @@
 """The noise at any smoothing, from the lower quartile of the edges at two."""
 
+from math import pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from sobelgl.auto.sample import Sample
+from sobelgl.auto.sample import SOBEL_VARIANCE, Sample
 from sobelgl.filter import MEASURES
 from sobelgl.filter.passes import Pass
 
-WHITE_GRAIN = 0.44  # the grain of white noise, which is the Sobel filter's own variance
-SECOND_SIGMA = 2.0  # what does not halve at this smoothing is texture, and not noise
-# A 3x3 square's sum, gx, gy, and roughness, which in white noise is as large as gx.
-SQUARES = np.array(
+COARSE = 2.0  # what this sigma does not halve is texture, and not noise
+# A 3x3 patch's gx, gy and roughness, which are equally large in white noise.
+KERNELS = np.reshape(
     [
-        np.outer(down, across).ravel()
-        for down, across in [
-            ((1, 1, 1), (1, 1, 1)),
-            ((1, 2, 1), (-1, 0, 1)),
-            ((-1, 0, 1), (1, 2, 1)),
-            ((1, -2, 1), np.divide((1, -2, 1), np.sqrt(3))),
-        ]
-    ]
+        np.outer((1, 2, 1), (-1, 0, 1)),
+        np.outer((-1, 0, 1), (1, 2, 1)),
+        np.outer((1, -2, 1), (1, -2, 1)) / sqrt(3),
+    ],
+    (3, 9),
 )
 
 
@@ -28,36 +25,40 @@ class Noise(NamedTuple):
     """Noise that falls as `1 / (grain + sigma**2)` with smoothing."""
 
     unsmoothed: float = 0.0  # the standard deviation of gx
-    grain: float = WHITE_GRAIN  # larger if neighbours share their noise, as in CT or a JPEG
+    grain: float = SOBEL_VARIANCE  # more if neighbours share their noise, as in CT or a JPEG
 
     def at(self, sigma: float) -> float:
         """Return the standard deviation of gx after smoothing."""
         return self.unsmoothed * self.grain / (self.grain + sigma**2)
 
 
+def deviation(sizes: np.ndarray, measure: str = "l2") -> float:
+    """Return the deviation of gx in noise that has the lower quartile of these ascending edges."""
+    return float(sizes[len(sizes) // 4]) / MEASURES[measure].noise_quartile if len(sizes) else 0.0
+
+
 def measure_noise(sample: Sample, patches: np.ndarray, clean: Pass) -> Noise:
-    """Return the noise of the quiet parts or, if it is much stronger, that of the brightest."""
-    fine, coarse = (quartile(sample.sizes(sigma)) for sigma in (0.0, SECOND_SIGMA))
-    noise = Noise()
+    """Return the noise of the quiet parts or, if it is clearly stronger, of the bright ones."""
+    fine, coarse = deviation(sample.sizes(0.0)), deviation(sample.sizes(COARSE))
+    quiet, bright = Noise(), Noise(_shot_noise(patches, clean))
     if 2 * coarse < fine:
-        grain = SECOND_SIGMA**2 * coarse / (fine - coarse)
-        noise = Noise(fine / MEASURES["l2"].noise_quartile, max(grain, WHITE_GRAIN))
-    bright = _shot_noise(patches, clean)
-    return Noise(bright) if bright > 1.5 * max(noise.unsmoothed, noise.at(2) / Noise(1).at(2)) else noise
-
-
-def quartile(ascending: np.ndarray) -> float:
-    """Return the lower quartile of the finite values, or 0 if there are none."""
-    count = ascending.searchsorted(np.float32("inf"))
-    return float(ascending[count // 4]) if count else 0.0
+        quiet = Noise(fine, max(SOBEL_VARIANCE, COARSE**2 * coarse / (fine - coarse)))
+    elif 2 * coarse < bright.unsmoothed:  # noise of under one grey level leaves most edges at 0
+        quiet = Noise(coarse / Noise(1.0).at(COARSE))
+    return bright if bright.at(COARSE) > 1.3 * quiet.at(COARSE) else quiet
 
 
 def _shot_noise(patches: np.ndarray, clean: Pass) -> float:
-    """Return the deviation of gx in the brightest tenth of the patches, if that is white noise."""
-    sums, gx, gy, roughness = SQUARES @ (patches - np.float64(clean.black))
-    if not (data := np.flatnonzero(np.abs(sums) < min(-clean.low, clean.threshold))).size:
-        return 0.0
-    brightest = data[np.argpartition(sums[data], len(data) * 9 // 10)[len(data) * 9 // 10 :]]
-    sizes = np.hypot(gx[brightest], gy[brightest]), np.abs(roughness[brightest])
-    slope, rough = np.sort(sizes)[:, len(brightest) // 2] / (1.177, 0.674)
-    return float(slope) if rough / 1.3 < slope < rough * 1.3 else 0.0
+    """Return the deviation of gx in bright patches, or 0 unless they hold white noise alone."""
+    with np.errstate(all="ignore"):
+        means = patches.sum(axis=0, dtype=np.float64) / 9 - clean.black
+        data = np.flatnonzero((means > clean.low) & (means < clean.threshold))
+        # The brightest tenth, but not its top, where any hot pixels are.
+        first, last = len(data) * 90 // 100, len(data) * 98 // 100
+        if first == last:
+            return 0.0
+        bright = patches[:, data[means[data].argpartition((first, last))[first:last]]]
+        gx, gy, rough = np.abs(KERNELS @ (bright - np.float64(clean.black))).sum(axis=1).tolist()
+    # Outlines and texture have more slope than that, and a Bayer mosaic has less.
+    white = rough / 1.5 < (gx + gy) / 2 < rough * 1.5
+    return float((gx + gy) / 2 / (last - first) * sqrt(pi / 2)) if white else 0.0

@@ -1,7 +1,7 @@
 """A bounded sample of frames of any size, number and type, and its edges at any smoothing."""
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from math import gcd, isqrt, prod, sqrt
 
 import numpy as np
@@ -11,21 +11,50 @@ from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import FLOAT32_MAX, Pass, Region
 
 TILES, SIDE = 16, 256  # the sample is that many squares, or whole frames if they are no larger
-SEARCHED_SIDE = 2048  # the same, where a small object is looked for
-VALUES = 8192  # kept from each result: its quartile is then right to about 1%
+SEARCHED_SIDE = 2048  # the side of the squares in which a small object is looked for
+VALUES = 8192  # kept from each result, which gives its quartile to about 1%
 GOLDEN = 0.381966  # as a share of a length, a step that neither repeats nor bunches
-BINNED_FROM = 2.0  # the least sigma that is measured on tiles binned two by two
-BINNING_VARIANCE = 1.25  # what binning, and the wider Sobel filter after it, add to sigma squared
+SOBEL_VARIANCE = 0.44  # the Sobel filter smooths as a Gaussian with this sigma squared does
 
-# Cuts tiles from the sampled frames, given their side.
-Cut = Callable[[int], Tiles]
+Cut = Callable[[int], Tiles]  # cuts tiles of that side from the sampled frames
+
+
+class Sample:
+    """Cleaned tiles, which their engine filters."""
+
+    def __init__(self, tiles: Tiles, clean: Pass) -> None:
+        self._binned = {1: tiles.filtered(clean)}
+        self._sizes: dict[tuple[float, str], np.ndarray] = {}
+
+    def sizes(self, sigma: float, measure: str = "l2") -> np.ndarray:
+        """Return evenly spread absolute edges that are finite, in ascending order."""
+        if (sigma, measure) not in self._sizes:
+            bins = 4 if sigma >= 4 else 2 if sigma >= 2 else 1  # nearly the same, and quicker
+            smooth = sqrt(sigma**2 - SOBEL_VARIANCE * (bins**2 - 1)) / bins
+            edges = self._in_bins(bins).filtered(Pass("edges", measure=measure, smooth=smooth))
+            size = prod(edges.shape)
+            step = _stride(size, edges.shape[-1], VALUES)
+            self._sizes[sigma, measure] = _ascending(edges.picked((-(-size // step),), (step,)))
+        return self._sizes[sigma, measure]
+
+    def _in_bins(self, bins: int) -> Tiles:
+        """Return the tiles binned, and scaled so that their slopes stay the same."""
+        if bins not in self._binned:
+            self._binned[bins] = self._in_bins(bins // 2).filtered(Pass("image", strength=0.5), 2)
+        return self._binned[bins]
+
+
+def sizes_in(results: Iterable[np.ndarray]) -> np.ndarray:
+    """Return what `Sample.sizes` does, from whole results."""
+    few = [each.ravel()[:: _stride(each.size, each.shape[-1], VALUES)].copy() for each in results]
+    return _ascending(np.concatenate([*few, np.empty(0, np.float32)]))
 
 
 @lru_cache(64)
 def grid(shape: tuple[int, ...], side: int, frames: int, turn: int) -> Grid:
-    """Return one frame's share of the tiles. Each turn gives other places."""
+    """Return the tiles of one of that many frames. Each frame's turn gives other places."""
     (height, width), count = shape, max(1, TILES // frames)
-    if height * width <= count * side**2 and max(shape) < 1 << 16:  # a launch has no more rows
+    if height * width <= count * side**2 and height < 1 << 16:  # a launch takes no more rows
         return Grid(Region.whole(shape))
     tall, wide = min(side, height), min(side, width)
     rows = min(height // tall, max(isqrt(count), count // (width // wide)))
@@ -36,69 +65,51 @@ def grid(shape: tuple[int, ...], side: int, frames: int, turn: int) -> Grid:
     return Grid(first, rows, columns, down, across)
 
 
-@lru_cache(64)
-def stride(size: int, width: int, count: int) -> int:
-    """Return a step through rows that gives at most `count` places, spread over all the columns."""
-    least = -(-size // count)
-    steps = (step for step in range(least, least + least // 4 + 8) if gcd(step, width) == 1)
-    return min(steps, key=lambda step: abs(width % step / step - GOLDEN)) if least > 8 else next(steps)
-
-
 def patches(tiles: Tiles) -> np.ndarray:
-    """Return the samples of evenly spread 3x3 squares, as nine rows."""
+    """Return the samples of evenly spread 3x3 patches, as nine rows."""
     size, width = prod(tiles.shape), tiles.shape[-1]
-    step = stride(size, width, VALUES // 2)
+    step = _stride(size, width, VALUES // 4)
     count = max(0, (size - 2 * width - 3) // step + 1)
     return tiles.picked((3, 3, count), (width, 1, step)).reshape(9, count)
 
 
-def cleaning(values: np.ndarray) -> Pass:
-    """Return the pass that removes these values' level, their padding, and hot pixels."""
-    values = np.sort(values[np.isfinite(values)].astype(np.float64))
-    low, high = without_fill(values, gap=1 / 3, blended=0.02)
-    data = values[values.searchsorted(low) : values.searchsorted(high, "right")]
+def cleaning(samples: np.ndarray) -> Pass:
+    """Return the pass that removes the level and the padding of these samples, and hot pixels."""
+    values = samples[np.isfinite(samples)].astype(np.float64)
+    # Leaving out too much does no harm, as a survey that then finds nothing tries again.
+    low, high = without_fill(values, gap=1 / 3, blended=1 / 8)
+    data = np.sort(values[(values >= low) & (values <= high)][::8])
     level = float(data[len(data) // 2]) if len(data) else 0.0
-    low, high = max(low - level, -FLOAT32_MAX), min(high - level, FLOAT32_MAX)
+    low, high = (min(max(limit - level, -FLOAT32_MAX), FLOAT32_MAX) for limit in (low, high))
     return Pass("despike", black=level, low=low, threshold=high)
 
 
 def busiest(cut: Cut, clean: Pass) -> tuple[Tiles, float]:
-    """Return the tile around the strongest edge at a sigma of about 4, and that edge's `l2`."""
-    bins, block = 4, SIDE // 16
-    searched = cut(SEARCHED_SIDE)
-    small = searched.filtered(Pass("image", black=clean.black), bins)
-    small = small.filtered(clean._replace(black=0.0))
-    peaks = small.filtered(Pass("edges", measure="l2", smooth=0.8), block)
-    sizes = np.nan_to_num(peaks.picked((1, prod(peaks.shape)), (0, 1)), posinf=0)
+    """Return the tile around the strongest edge at a sigma of 4, and that edge's `l2`."""
+    searched, bins, block = cut(SEARCHED_SIDE), 4, 64
+    binned = searched.filtered(Pass("image", black=clean.black), bins)
+    edges = Pass("edges", measure="l2", smooth=0.8, strength=1 / bins)
+    peaks = binned.filtered(clean._replace(black=0.0)).filtered(edges, block // bins)
+    sizes = peaks.picked((prod(peaks.shape),), (1,))
+    sizes[~np.isfinite(sizes)] = 0
     index, *place = map(int, np.unravel_index(sizes.argmax(), peaks.shape))
-    tall, wide = (min(SIDE, length) for length in searched.shape[1:])
+    shape = searched.shape[1:]
     y, x = (
-        min(max(0, (2 * n + 1) * bins * block // 2 - SIDE // 2), length - side)
-        for n, length, side in zip(place, searched.shape[1:], (tall, wide), strict=True)
+        max(0, min(n * block + (block - SIDE) // 2, length - SIDE))
+        for n, length in zip(place, shape, strict=True)
     )
-    return searched.cropped(index, Region(x, y, wide, tall)), float(sizes.max()) / bins
+    around = Region(x, y, min(SIDE, shape[1]), min(SIDE, shape[0]))
+    return searched.cropped(index, around), float(sizes.max())
 
 
-class Sample:
-    """Cleaned tiles, which an engine filters."""
+@lru_cache(64)
+def _stride(size: int, width: int, count: int) -> int:
+    """Return a step along rows that gives at most `count` places, spread over every column."""
+    least = -(-size // count)
+    steps = [step for step in range(least, least * 5 // 4 + 16) if gcd(step, width) == 1]
+    return min(steps, key=lambda step: abs(width % step / step - GOLDEN)) if least > 8 else steps[0]
 
-    def __init__(self, tiles: Tiles, clean: Pass) -> None:
-        self._tiles = tiles.filtered(clean)
-        self._sizes: dict[tuple[float, str], np.ndarray] = {}
 
-    @cached_property
-    def _binned(self) -> Tiles:
-        return self._tiles.filtered(Pass("image", strength=0.5), 2)  # so that slopes stay the same
-
-    def sizes(self, sigma: float, measure: str = "l2") -> np.ndarray:
-        """Return evenly spread absolute edges, in ascending order. Missing ones come last."""
-        if (sigma, measure) not in self._sizes:
-            tiles, smooth = self._tiles, sigma
-            if sigma >= BINNED_FROM:
-                tiles, smooth = self._binned, sqrt(sigma**2 - BINNING_VARIANCE) / 2
-            size = prod(tiles.shape)
-            step = stride(size, tiles.shape[-1], VALUES)
-            edges = tiles.filtered(Pass("edges", measure=measure, smooth=smooth))
-            values = edges.picked((1, -(-size // step)), (0, step))[0]
-            self._sizes[sigma, measure] = np.sort(np.abs(values))
-        return self._sizes[sigma, measure]
+def _ascending(values: np.ndarray) -> np.ndarray:
+    np.abs(values, out=values).sort()
+    return values[: values.searchsorted(np.float32("inf"))]  # NaN comes last

@@ -111,7 +111,7 @@ def without_fill(
     """Return limits that leave out a detector's gaps or a plain margin, or infinite ones.
 
     A fill is a frequent extreme value that lies far from all the other samples, which vary. Up to
-    a share `blended` of the values may lie between, as at the rim of a frame that was registered.
+    `blended` times as many values may lie between, as at the rim of a frame that was registered.
     """
     low, high = -inf, inf
     ends = [values.min(), values.max()] if values.size else []
@@ -123,7 +123,7 @@ def without_fill(
     data = np.sort(values[np.all([abs(values - np.float64(f)) > near for f in fills], axis=0)])
     if np.count_nonzero(data[1:] != data[:-1]) < 8:  # a drawing
         return low, high
-    beyond = data.size // 1000 + min(int(blended * values.size), data.size // 4)
+    beyond = data.size // 1000 + int(blended * min(values.size - data.size, data.size))
     first, last = float(data[beyond]), float(data[-1 - beyond])
     for fill in map(float, fills):
         if max(first - fill, fill - last) > gap * (last - first) > 0:

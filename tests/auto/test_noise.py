@@ -10,14 +10,14 @@ from scipy import ndimage
 
 from sobelgl import auto, choose, sobel
 from sobelgl.auto import SampledStack
+from sobelgl.auto.filter import SIGMAS
 from sobelgl.core.axes import Channels
-from sobelgl.picture import Recipe
-from sobelgl.auto.filter import SIGMAS, is_noisy
 from sobelgl.core.resources import SAMPLE
 from sobelgl.core.samples import for_engine
 from sobelgl.engines.frame import Frame
 from sobelgl.filter import Filter
 from sobelgl.options import Auto
+from sobelgl.picture import Recipe
 
 INSIDE = discs()
 GLOW = glow(INSIDE)
@@ -71,7 +71,7 @@ def test_outlines_come_out_of_noise(rng, kind):
     frame = NOISY[kind](rng, GLOW)
     settings = automatic(frame)
     assert_outlines(mask(frame, settings))
-    assert is_noisy(held(frame))
+    assert auto.is_mostly_noise(held(frame))
 
 
 @pytest.mark.parametrize("kind", NOISY)
@@ -125,7 +125,7 @@ CLEAN = {
 def test_clean_frames_are_left_sharp(rng, kind):
     frame = CLEAN[kind](rng)
     settings = automatic(frame)
-    assert (settings.smooth, is_noisy(held(frame))) == (0, False)
+    assert (settings.smooth, auto.is_mostly_noise(held(frame))) == (0, False)
     assert 0.01 < mask(frame, settings).mean() < 0.6
 
 
@@ -192,6 +192,6 @@ def test_frames_with_nothing_to_show(rng, shape):
         frame = np.full(shape, value)
         settings = automatic(frame)
         assert (settings.smooth, mask(frame, settings).any()) == (0, False)
-        assert not is_noisy(held(frame))
+        assert not auto.is_mostly_noise(held(frame))
     for scale in (1e-300, 1, 1e307):
         assert 0 < np.float32(automatic(scale * rng.normal(size=shape)).threshold) < np.inf

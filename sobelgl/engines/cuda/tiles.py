@@ -16,8 +16,8 @@ from sobelgl.filter.passes import Pass, Region
 class DeviceTiles(Tiles):
     """A dense stack of tiles in the temporaries of `steps`, whose context must be current."""
 
-    def __init__(self, steps: Steps, shape: tuple[int, ...], dtype: str) -> None:
-        self._steps, self._array, self.shape = steps, steps.temporary(shape, dtype), shape
+    def __init__(self, steps: Steps, array: DeviceArray) -> None:
+        self._steps, self._array, self.shape = steps, array, array.shape
 
     @staticmethod
     def cut(
@@ -31,24 +31,26 @@ class DeviceTiles(Tiles):
         shape, (pitch, size) = (rows, columns, *first.shape), frame.strides
         strides = down * pitch, across * size, pitch, size
         dtype = engine_type(frame.dtype, nodata is not None)
-        tiles = DeviceTiles(steps, (len(picks) * rows * columns, *first.shape), dtype)
+        stack = steps.temporary((len(picks) * rows * columns, *first.shape), dtype)
         for number, (frame, grid) in enumerate(picks):
             corner = frame.pointer + grid.first.y * pitch + grid.first.x * size
             source = DeviceArray(corner, shape, strides, frame.dtype)
-            room = DeviceArray.dense(tiles._array.part(number * rows * columns).pointer, shape, dtype)
-            steps.kernels.convert(source, room, steps.stream, nodata, level)
-        return tiles
+            room = stack.pointer + number * rows * columns * stack.strides[0]
+            steps.kernels.convert(
+                source, DeviceArray.dense(room, shape, dtype), steps.stream, nodata, level
+            )
+        return DeviceTiles(steps, stack)
 
     def filtered(self, pass_: Pass, step: int = 1) -> Tiles:
         """Queue a pass on each tile, pooled in blocks of `step`."""
-        whole = Region.whole(self.shape, step)
-        result = DeviceTiles(self._steps, (self.shape[0], *whole.shape), pass_.dtype)
+        steps, whole = self._steps, Region.whole(self.shape, step)
+        result = steps.temporary((self.shape[0], *whole.shape), pass_.dtype)
         # The levels differ from frame to frame, so they are left out of the launch that is cached.
         levels = {"black": pass_.black, "low": pass_.low, "threshold": pass_.threshold}
         fixed = pass_._replace(black=0.0, low=0.0, threshold=float(pass_.threshold > 0))
-        launch = self._steps.kernels.filter(self._array, result._array, fixed, whole)
-        launch(self._array.pointer, result._array.pointer, self._steps.stream, **levels)
-        return result
+        launch = steps.kernels.filter(self._array, result, fixed, whole)
+        launch(self._array.pointer, result.pointer, steps.stream, **levels)
+        return DeviceTiles(steps, result)
 
     def cropped(self, index: int, region: Region) -> Tiles:
         """Queue the copy of a region of one tile."""

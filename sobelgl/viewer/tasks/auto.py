@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sobelgl import auto
-from sobelgl.auto.filter import is_noisy
 from sobelgl.auto.strength import PERCENTILE, contrast_of
 from sobelgl.core.axes import Channels
 from sobelgl.engines.frame import Frame
@@ -167,7 +166,7 @@ class Tuner:
         filter = state.filter
         plain = not (filter.smooth or filter.threshold or filter.first_pass.needs_whole_frame)
         frames = self._read(stack, [state.position] if plain else [])
-        return Measurement(noisy=any(map(is_noisy, frames)))
+        return Measurement(noisy=any(map(auto.is_mostly_noise, frames)))
 
     def _measure(self, state: State, stack: Stack) -> Measurement:
         axes, channel, due = state.axes, state.position.channel, state.tuning.due
