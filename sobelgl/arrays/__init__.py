@@ -17,12 +17,12 @@ from sobelgl.arrays.xarray import Labelled, labelled
 from sobelgl.core.axes import Channels, channel_axis, depth_axis, slices_around
 from sobelgl.core.errors import InputError
 from sobelgl.engines.cuda.context import restores_context
-from sobelgl.engines.frame import Frame, slab_around
+from sobelgl.engines.frame import Frame
 from sobelgl.options import Options
 from sobelgl.picture import Recipe
 
-# Each has `shape`, whose last two axes are the image; `frames`, which gives some to measure; and
-# `filter`, which takes one pass for all frames, or one for each index of an axis.
+# Each has `shape`, whose last two axes are the image; `tiles` and `slab`, which give parts to
+# measure; and `filter`, which takes one pass for all frames, or one for each index of an axis.
 AnyStack = HostStack | GpuStack | DaskStack
 
 
@@ -168,24 +168,19 @@ def _recipes(
     from sobelgl import auto
 
     letters, lengths = (names and names.letters) or "", stack.shape[:-2]
-    channels, around = (
-        Channels.of(letters, lengths),
-        partial(slices_around, "Q" * len(lengths), lengths),
-    )
+    channels = Channels.of(letters, lengths)
     recipes = options.recipes(options.display, channels.length)
+    around = partial(slices_around, "Q" * len(lengths), lengths)
 
     def read(numbers: list[int], halo: int) -> Iterator[Frame]:
-        for number in numbers:
-            near = around(number, halo)
-            yield slab_around(list(stack.frames(near)), near.index(number))
+        return (stack.slab(near := around(n, halo), near.index(n)) for n in numbers)
 
     if options.automatic and 0 not in stack.shape:
-        if isinstance(stack, DaskStack):
+        if isinstance(stack, DaskStack):  # channels and slices may share their chunks
             picks = (auto.sampled_frames([channels], channel) for channel in range(channels.length))
             halo = max(each.filter.first_pass.z_halo for each in recipes)
             stack.keep(z for ((_, numbers),) in picks for n in numbers for z in around(n, halo))
-        tiles = None if isinstance(stack, HostStack) else stack.tiles
-        sample = auto.SampledStack(channels, stack.shape[-2:], read, tiles)
+        sample = auto.SampledStack(channels, stack.shape[-2:], read, stack.tiles)
         with stack.context if isinstance(stack, GpuStack) else nullcontext():
             recipes = auto.choose(dict(enumerate(recipes)), options.automatic, [sample])
     return recipes, channel_axis(letters, lengths)

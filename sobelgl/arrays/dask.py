@@ -1,7 +1,7 @@
 """Dask arrays, which stay lazy: each chunk is filtered with a halo, wherever it is stored."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -38,9 +38,10 @@ class DaskStack:
         if len(wanted) * prod(whole.shape) <= KEPT_PIXELS:
             self._kept = dict(zip(wanted, self._parts([(n, whole) for n in wanted]), strict=True))
 
-    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
-        """Compute those frames, to be measured."""
-        return map(Frame, self._samples([(number, Region.whole(self.shape)) for number in numbers]))
+    def slab(self, numbers: Sequence[int], centre: int) -> Frame:
+        """Compute one of those frames with all as its slab, to be measured."""
+        slices = self._samples([(number, Region.whole(self.shape)) for number in numbers])
+        return Frame(slices[centre], slab=list(slices), centre=centre)
 
     def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
         """Compute a grid of each of those frames, to be measured."""

@@ -2,7 +2,7 @@
 
 import atexit
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import reduce
 from math import prod
@@ -17,21 +17,20 @@ from sobelgl.core.errors import Cleanup, CudaError, InputError
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.context import Context, current_context, program_context
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.cuda.engine import CudaEngine
+from sobelgl.engines.cuda.engine import CudaEngine, DeviceFrame
 from sobelgl.engines.cuda.launch import ALIGNMENT
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, order
 from sobelgl.engines.cuda.steps import Steps
 from sobelgl.engines.cuda.strides import in_steps, level_for, single_launch
-from sobelgl.engines.cuda.tiles import DeviceTiles
-from sobelgl.engines.frame import Frame
-from sobelgl.engines.tiles import Grid, Tiles
+from sobelgl.engines.cuda.tiles import DeviceTiles, Workspace
+from sobelgl.engines.tiles import Grid
 from sobelgl.filter.passes import Pass, Region
 
 
 class GpuStack:
     """An array on a GPU."""
 
-    __slots__ = ("_given", "_nodata", "_source", "shape")
+    __slots__ = ("_given", "_nodata", "_slab", "_source", "shape")
 
     def __init__(self, array: GpuArray, nodata: float | None, named: bool) -> None:
         one_channel = not named and has_one_channel(array.layout.shape)
@@ -44,20 +43,22 @@ class GpuStack:
         """What must be current while its frames or tiles are in use."""
         return _session(self._source.device).engine.context
 
-    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
-        """Download those frames, to be measured."""
-        shape = self.shape[-2:]
-        tiles = self.tiles([(number, Grid(Region.whole(shape))) for number in numbers])
-        return map(Frame, tiles.picked(tiles.shape, (prod(shape), shape[1], 1)))
+    def slab(self, numbers: Sequence[int], centre: int) -> DeviceFrame:
+        """Return one of those frames with all as its slab. It lasts until the next is asked for."""
+        engine, whole = _session(self._source.device).engine, Grid(Region.whole(self.shape))
+        self._slab = self.tiles([(number, whole) for number in numbers])
+        order(self._source.stream, engine.stream)
+        slab = self._slab.array
+        return DeviceFrame(samples=slab.part(centre), slab=slab, centre=centre, engine=engine)
 
-    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
+    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> DeviceTiles:
         """Queue the copy of a grid from each of those frames, to be measured on the GPU."""
         source, session = self._source, _session(self._source.device)
         steps = Steps(session.engine.kernels, source.stream, _Temporaries(session, source))
-        level = level_for(session.engine, steps, source.view, self._nodata, smoothed=False)
-        places = ((np.unravel_index(number, self.shape[:-2]), grid) for number, grid in picks)
-        parts = [(reduce(DeviceArray.part, map(int, at), source.view), grid) for at, grid in places]
-        return DeviceTiles.cut(steps, parts, self._nodata, level)
+        level = level_for(session.engine, steps, view := source.view, self._nodata, smoothed=False)
+        places = ((map(int, np.unravel_index(n, self.shape[:-2])), grid) for n, grid in picks)
+        parts = [(reduce(DeviceArray.part, place, view), grid) for place, grid in places]
+        return Workspace(*steps, session.pinned).cut(parts, self._nodata, level)
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Queue the filter into `out`, or into a new array, and return it."""
@@ -100,6 +101,7 @@ class Session(NamedTuple):
 
     engine: CudaEngine
     results: ResultPool
+    pinned: list[int]  # page-locked buffers on the host, for `Workspace`
 
     def new(self, like: GpuArray, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
         """Return a dense array and its address. It is of `like`'s library if we can make those."""
@@ -199,15 +201,18 @@ def _open(key: object, device: int, borrow: bool) -> Session:
     with _opening:
         if key not in _sessions:
             engine = CudaEngine(device, borrow=borrow)
-            _sessions[key] = Session(engine, ResultPool(engine.context))
+            _sessions[key] = Session(engine, ResultPool(engine.context), [])
             atexit.register(_close, key)
         return _sessions[key]
 
 
 def _close(key: object) -> None:
     single_launch.cache_clear()
-    engine, results = _sessions.pop(key)
+    engine, results, pinned = _sessions.pop(key)
     # The program may have destroyed its context, or faulted in it. Then nothing is left to free.
     with suppress(CudaError, driver.pycuda().Error), Cleanup() as cleanup:
         cleanup.defer(engine.close)
         results.close()
+        with engine.context:
+            for buffer in pinned:
+                cu.cuMemFreeHost(buffer)

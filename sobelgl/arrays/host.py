@@ -1,7 +1,7 @@
 """Arrays in the host's memory: NumPy's, astropy's, PyTorch's, or any that NumPy converts."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from sobelgl.arrays.arguments import OVERLAP, check_out, has_one_channel
 from sobelgl.core.errors import InputError, one_line
 from sobelgl.core.samples import engine_type, for_engine, require_smoothable, span_of, with_nodata
-from sobelgl.engines.frame import CPU, Frame
+from sobelgl.engines.frame import CPU, Frame, slab_around
+from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import Pass, Region
 
 WIDENED_AS_READ = {np.dtype(name) for name in ("bool", "uint8", "int8", "float16")}
@@ -69,9 +70,15 @@ class HostStack:
         else:
             self._samples = for_engine(samples, missing)[0].reshape(self.shape)
 
-    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
-        """Yield those frames, to be measured."""
-        return (Frame(self._samples.reshape(-1, *self.shape[-2:])[number]) for number in numbers)
+    def slab(self, numbers: Sequence[int], centre: int) -> Frame:
+        """Return one of those frames with all as its slab, to be measured."""
+        frames = self._samples.reshape(-1, *self.shape[-2:])
+        return slab_around([Frame(frames[number]) for number in numbers], centre)
+
+    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
+        """Return a grid from each of those frames, to be measured."""
+        frames = self._samples.reshape(-1, *self.shape[-2:])
+        return Tiles.of(Frame(frames[n]).read(at) for n, grid in picks for at in grid.regions())
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Filter into `out`, or into a new array or tensor, and return it."""

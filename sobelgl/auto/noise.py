@@ -52,12 +52,11 @@ def _shot_noise(patches: np.ndarray, clean: Pass) -> float:
     """Return the deviation of gx in bright patches, or 0 unless they hold white noise alone."""
     with np.errstate(all="ignore"):
         means = patches.sum(axis=0, dtype=np.float64) / 9 - clean.black
-        data = np.flatnonzero((means > clean.low) & (means < clean.threshold))
+        order = means.argsort()
+        start, stop = means[order].searchsorted((clean.low, clean.threshold)).tolist()
         # The brightest tenth, but not its top, where any hot pixels are.
-        first, last = len(data) * 90 // 100, len(data) * 98 // 100
-        if first == last:
-            return 0.0
-        bright = patches[:, data[means[data].argpartition((first, last))[first:last]]]
+        first, last = (start + (stop - start) * percent // 100 for percent in (90, 98))
+        bright = patches.take(order[first:last], axis=1)
         gx, gy, rough = np.abs(KERNELS @ (bright - np.float64(clean.black))).sum(axis=1).tolist()
     # Outlines and texture have more slope than that, and a Bayer mosaic has less.
     white = rough / 1.5 < (gx + gy) / 2 < rough * 1.5

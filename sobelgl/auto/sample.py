@@ -12,7 +12,7 @@ from sobelgl.filter.passes import FLOAT32_MAX, Pass, Region
 
 TILES, SIDE = 16, 256  # the sample is that many squares, or whole frames if they are no larger
 SEARCHED_SIDE = 2048  # the side of the squares in which a small object is looked for
-VALUES = 8192  # kept from each result, which gives its quartile to about 1%
+VALUES = 4096  # kept from each result, which gives its quartile to about 2%
 GOLDEN = 0.381966  # as a share of a length, a step that neither repeats nor bunches
 SOBEL_VARIANCE = 0.44  # the Sobel filter smooths as a Gaussian with this sigma squared does
 
@@ -54,7 +54,7 @@ def sizes_in(results: Iterable[np.ndarray]) -> np.ndarray:
 def grid(shape: tuple[int, ...], side: int, frames: int, turn: int) -> Grid:
     """Return the tiles of one of that many frames. Each frame's turn gives other places."""
     (height, width), count = shape, max(1, TILES // frames)
-    if height * width <= count * side**2 and height < 1 << 16:  # a launch takes no more rows
+    if height * width <= count * side**2 and max(shape) < 1 << 16:  # a launch's most rows
         return Grid(Region.whole(shape))
     tall, wide = min(side, height), min(side, width)
     rows = min(height // tall, max(isqrt(count), count // (width // wide)))
@@ -68,18 +68,18 @@ def grid(shape: tuple[int, ...], side: int, frames: int, turn: int) -> Grid:
 def patches(tiles: Tiles) -> np.ndarray:
     """Return the samples of evenly spread 3x3 patches, as nine rows."""
     size, width = prod(tiles.shape), tiles.shape[-1]
-    step = _stride(size, width, VALUES // 4)
+    step = _stride(size, width, VALUES // 2)
     count = max(0, (size - 2 * width - 3) // step + 1)
     return tiles.picked((3, 3, count), (width, 1, step)).reshape(9, count)
 
 
 def cleaning(samples: np.ndarray) -> Pass:
     """Return the pass that removes the level and the padding of these samples, and hot pixels."""
-    values = samples[np.isfinite(samples)].astype(np.float64)
+    values = np.sort(samples[np.isfinite(samples)].astype(np.float64))
     # Leaving out too much does no harm, as a survey that then finds nothing tries again.
     low, high = without_fill(values, gap=1 / 3, blended=1 / 8)
-    data = np.sort(values[(values >= low) & (values <= high)][::8])
-    level = float(data[len(data) // 2]) if len(data) else 0.0
+    middle = (values.searchsorted(low) + values.searchsorted(high)) // 2
+    level = float(values[middle]) if len(values) else 0.0
     low, high = (min(max(limit - level, -FLOAT32_MAX), FLOAT32_MAX) for limit in (low, high))
     return Pass("despike", black=level, low=low, threshold=high)
 

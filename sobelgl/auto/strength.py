@@ -119,8 +119,8 @@ def without_fill(
     if not fills:
         return low, high
     # Some detectors have a second marker next to the first.
-    near = (float(ends[1]) - float(ends[0])) * 1e-8
-    data = np.sort(values[np.all([abs(values - np.float64(f)) > near for f in fills], axis=0)])
+    others = [abs(values - np.float64(fill)) > abs(float(fill)) * 1e-8 for fill in fills]
+    data = np.sort(values[np.all(others, axis=0)])
     if np.count_nonzero(data[1:] != data[:-1]) < 8:  # a drawing
         return low, high
     beyond = data.size // 1000 + int(blended * min(values.size - data.size, data.size))

@@ -14,7 +14,7 @@ from sobelgl.engines.frame import CPU, Engine, Frame
 from sobelgl.files.source import FileError, Source, wrap_errors
 from sobelgl.files.stream import open_slabs
 from sobelgl.files.volumes import voxel
-from sobelgl.filter.passes import CUBIC
+from sobelgl.filter.passes import CUBIC, WHITE
 from sobelgl.options import Auto, Options
 from sobelgl.picture import Recipe
 
@@ -89,7 +89,7 @@ class Recipes:
                 if Auto.SMOOTH in options.automatic:
                     log.warning("%sauto smoothing is %s", name, filter.smooth)
                 if Auto.THRESHOLD in options.automatic:
-                    log.warning("%sauto threshold is %s", name, filter.threshold_text)
+                    log.warning("%sauto threshold is %s", name, _threshold(filter, group[0]))
             return chosen
 
         chosen, spacing = self._once((group[0], len(recipes)), measure, only), recipes[0][0].spacing
@@ -145,3 +145,17 @@ def _readable(source: Source, halos: dict[int, int]) -> Iterator[Frame]:
     """Yield the frames with these numbers and halos. A bad file is reported when it is filtered."""
     with suppress(FileError), open_slabs(source) as read:
         yield from map(read, halos, halos.values())
+
+
+def _threshold(filter: Filter, source: Source) -> str:
+    """Return a threshold to print. For samples that are widened as read, add the library's."""
+    if source.dtype.itemsize > 1:
+        return filter.threshold_text
+    gain = WHITE if source.dtype.kind == "b" else WHITE // 255
+    own = filter._replace(
+        threshold=round(filter.threshold / gain, 4), low=round(filter.low / gain, 4)
+    )
+    widened = f"the file's samples are multiplied by {gain}"
+    return (
+        f"{filter.threshold_text} ({widened}; for sobel() on its array, use {own.threshold_text})"
+    )

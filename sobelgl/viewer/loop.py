@@ -11,7 +11,7 @@ from sobelgl.gl.screen import Exposed, Screen
 from sobelgl.options import require_sigmas
 from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Feed, Scene, Stack
-from sobelgl.viewer.state import Command, State, all_tuned, keys, with_filter, with_volume
+from sobelgl.viewer.state import Command, State, all_tuned, as_drawn, keys, with_filter, with_volume
 from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.auto import Tuner
@@ -98,7 +98,7 @@ class Loop:
             self._ended.set()
 
     def _iterate(self, renderer: Renderer) -> None:
-        window, scene, refresh = self._window, Scene(), 0.0
+        window, scene, drawn, refresh = self._window, Scene(), self.state, 0.0
         while self.running:
             window.awake.clear()
             for event in window.events():
@@ -118,8 +118,11 @@ class Loop:
                 return
             if hidden := 0 in self.state.window:
                 renderer.invalidate()
+            drawn = as_drawn(self.state, drawn)
+            if drawn.awaits_mask:  # as in a channel that was not on the screen
+                scene = scene._replace(picture=None, arrived=False)
             # Pause even with nothing to draw, or a program's arrays would keep the loop busy.
-            if hidden or renderer.refresh(self.state, scene) or not scene.picture:
+            if hidden or renderer.refresh(drawn, scene) or not scene.picture:
                 refresh = max(refresh + window.period, time.monotonic())
                 time.sleep(max(0.0, refresh - time.monotonic()))
             playing = self.state.playing and scene.arrived

@@ -1,69 +1,113 @@
 """`Tiles` in a GPU's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from ctypes import memmove
 from math import prod
 
 import numpy as np
 
 from sobelgl.core.samples import engine_type
 from sobelgl.engines.cuda.driver import cu
+from sobelgl.engines.cuda.launch import ALIGNMENT, Kernels
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray
-from sobelgl.engines.cuda.steps import Steps
 from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import Pass, Region
 
+BLOCK_BYTES = 16 << 20  # enough for a usual sample and its results
+PINNED_BYTES = 1 << 18  # the most that can be picked
 
-class DeviceTiles(Tiles):
-    """A dense stack of tiles in the temporaries of `steps`, whose context must be current."""
 
-    def __init__(self, steps: Steps, array: DeviceArray) -> None:
-        self._steps, self._array, self.shape = steps, array, array.shape
+class Workspace:
+    """A stream, and memory for the tiles on it. Its context must be current.
 
-    @staticmethod
+    Arrays share a few blocks from `temporary`, since an allocation takes as long as a launch.
+    `pinned` has the addresses of the context's idle page-locked buffers, and gains any new one.
+    """
+
+    def __init__(
+        self,
+        kernels: Kernels,
+        stream: int,
+        temporary: Callable[[tuple[int, ...], str], DeviceArray],
+        pinned: list[int],
+    ) -> None:
+        self.kernels, self.stream, self._temporary, self._pinned = (
+            kernels,
+            stream,
+            temporary,
+            pinned,
+        )
+        self._start = self._end = 0
+
+    def array(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
+        """Return room for a dense array."""
+        size = -(-prod(shape) * ITEM_SIZE[dtype] // ALIGNMENT) * ALIGNMENT
+        if self._start + size > self._end:
+            self._start = self._temporary((1, max(size, BLOCK_BYTES)), "uint8").pointer
+            self._end = self._start + max(size, BLOCK_BYTES)
+        self._start += size
+        return DeviceArray.dense(self._start - size, shape, dtype)
+
     def cut(
-        steps: Steps,
-        picks: Sequence[tuple[DeviceArray, Grid]],
-        nodata: float | None = None,
-        level: int = 0,
+        self, picks: Sequence[tuple[DeviceArray, Grid]], nodata: float | None = None, level: int = 0
     ) -> "DeviceTiles":
         """Copy a grid from each frame, as `Kernels.convert` does. Only their corners may differ."""
         frame, (first, rows, columns, down, across) = picks[0]
         shape, (pitch, size) = (rows, columns, *first.shape), frame.strides
-        strides = down * pitch, across * size, pitch, size
-        dtype = engine_type(frame.dtype, nodata is not None)
-        stack = steps.temporary((len(picks) * rows * columns, *first.shape), dtype)
+        dtype, count = engine_type(frame.dtype, nodata is not None), len(picks) * rows * columns
+        as_it_is = DeviceArray.dense(frame.pointer, (count, *first.shape), dtype)
+        if count == 1 and not level and nodata is None and frame == as_it_is.part(0):
+            return DeviceTiles(self, as_it_is)
+        stack = self.array(as_it_is.shape, dtype)
         for number, (frame, grid) in enumerate(picks):
             corner = frame.pointer + grid.first.y * pitch + grid.first.x * size
-            source = DeviceArray(corner, shape, strides, frame.dtype)
-            room = stack.pointer + number * rows * columns * stack.strides[0]
-            steps.kernels.convert(
-                source, DeviceArray.dense(room, shape, dtype), steps.stream, nodata, level
+            source = DeviceArray(
+                corner, shape, (down * pitch, across * size, pitch, size), frame.dtype
             )
-        return DeviceTiles(steps, stack)
+            room = DeviceArray.dense(stack.part(number * rows * columns).pointer, shape, dtype)
+            self.kernels.convert(source, room, self.stream, nodata, level)
+        return DeviceTiles(self, stack)
+
+    def download(self, view: DeviceArray) -> np.ndarray:
+        """Wait for a few samples at any strides, which a kernel writes straight to the host."""
+        samples = np.empty(view.shape, view.dtype)
+        if samples.nbytes > PINNED_BYTES:
+            raise ValueError(f"at most {PINNED_BYTES} bytes can be picked")
+        if samples.size:
+            try:
+                room = self._pinned.pop()
+            except IndexError:
+                room = int(cu.cuMemHostAlloc(PINNED_BYTES, 0))
+            self.kernels.convert(view, DeviceArray.dense(room, view.shape, view.dtype), self.stream)
+            cu.cuStreamSynchronize(self.stream)
+            memmove(samples.ctypes.data, room, samples.nbytes)
+            self._pinned.append(room)
+        return samples
+
+
+class DeviceTiles(Tiles):
+    """A dense stack of tiles in a workspace."""
+
+    def __init__(self, space: Workspace, array: DeviceArray) -> None:
+        self._space, self.array, self.shape = space, array, array.shape
 
     def filtered(self, pass_: Pass, step: int = 1) -> Tiles:
         """Queue a pass on each tile, pooled in blocks of `step`."""
-        steps, whole = self._steps, Region.whole(self.shape, step)
-        result = steps.temporary((self.shape[0], *whole.shape), pass_.dtype)
+        space, whole = self._space, Region.whole(self.shape, step)
+        result = space.array((self.shape[0], *whole.shape), pass_.dtype)
         # The levels differ from frame to frame, so they are left out of the launch that is cached.
         levels = {"black": pass_.black, "low": pass_.low, "threshold": pass_.threshold}
         fixed = pass_._replace(black=0.0, low=0.0, threshold=float(pass_.threshold > 0))
-        launch = steps.kernels.filter(self._array, result, fixed, whole)
-        launch(self._array.pointer, result.pointer, steps.stream, **levels)
-        return DeviceTiles(steps, result)
+        launch = space.kernels.filter(self.array, result, fixed, whole)
+        launch(self.array.pointer, result.pointer, space.stream, **levels)
+        return DeviceTiles(space, result)
 
     def cropped(self, index: int, region: Region) -> Tiles:
         """Queue the copy of a region of one tile."""
-        return DeviceTiles.cut(self._steps, [(self._array.part(index), Grid(region))])
+        return self._space.cut([(self.array.part(index), Grid(region))])
 
     def picked(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-        """Wait for the stream, and download the samples at these strides, which count samples."""
-        steps, (pointer, _, _, dtype) = self._steps, self._array
-        samples = np.empty(shape, dtype)
-        if prod(shape):
-            in_bytes = tuple(stride * ITEM_SIZE[dtype] for stride in strides)
-            room = steps.temporary(shape, dtype)
-            steps.kernels.convert(DeviceArray(pointer, shape, in_bytes, dtype), room, steps.stream)
-            cu.cuMemcpyDtoHAsync(samples.ctypes.data, room.pointer, samples.nbytes, steps.stream)
-            cu.cuStreamSynchronize(steps.stream)
-        return samples
+        """Wait for the samples at these strides, which count samples."""
+        pointer, _, (*_, size), dtype = self.array
+        in_bytes = tuple(stride * size for stride in strides)
+        return self._space.download(DeviceArray(pointer, shape, in_bytes, dtype))

@@ -92,6 +92,11 @@ class State(NamedTuple):
         return Recipe.of(filter, self.display._replace(strength=strength, contrast=contrast))
 
     @property
+    def awaits_mask(self) -> bool:
+        """Whether it shows outlines or a mask, whose smoothing or threshold is being measured."""
+        return self.recipe.is_mask and bool(self.tuning.due & Auto.FILTER)
+
+    @property
     def depths(self) -> int:
         """The number of frames along the timeline."""
         return self.axes.extent.depth
@@ -156,6 +161,13 @@ def with_volume(state: State, volume: bool) -> State:
     if MEASURES[state.filter.measure].needs_volume:
         state = with_filter(state, measure=FILTER.measure)
     return all_tuned(state, lambda tuning: tuning.outdated(Auto.FILTER | Auto.STRENGTH))
+
+
+def as_drawn(state: State, last: State) -> State:
+    """Return the state to draw, which has the last picture's values while it awaits a mask's."""
+    if state.awaits_mask and len(last.tunings) == len(state.tunings):
+        return state._replace(display=last.display, tunings=last.tunings)
+    return state
 
 
 def fitted_to(state: State, image: tuple[int, int], axes: Axes) -> State:
