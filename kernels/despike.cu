@@ -1,8 +1,9 @@
 // The samples less `black`, without hot and dead pixels, and missing beside any that lie outside
-// `low` to `threshold`. Automatic values are measured on this. `_despiked` in the reference explains it.
+// `low` to `threshold`. Automatic values are measured on this. `despiked` in
+// engines/cpu/pixels.py explains the test.
 #include "pool.cuh"
 
-// Unlike fminf and fmaxf, these treat NaN as the other engines do.
+// Unlike fminf and fmaxf, these treat NaN as the CPU engine does.
 __device__ float least(float a, float b) { return a < b ? a : b; }
 __device__ float most(float a, float b) { return a > b ? a : b; }
 

@@ -173,11 +173,6 @@ def checked_smooth(value: object) -> Any:
     return _for_channels("smooth", value, lambda one: _number("smooth", one, MAX_SMOOTH, wanted))
 
 
-def checked_threshold(value: object) -> Any:
-    """Return a valid threshold or pair, one for each channel, or "auto"; or raise InputError."""
-    return _for_channels("threshold", value, _threshold)
-
-
 def checked_nodata(value: Any) -> float:
     """Return a number, or raise InputError. An integer stays one, as floats lose 64-bit ones."""
     with suppress(TypeError, ValueError, OverflowError):
@@ -206,7 +201,7 @@ def checked_choice(name: str, value: object, choices: Collection[str]) -> str:
 CHECKS: dict[str, Callable[[Any], object]] = {
     "strength": checked_strength,
     "smooth": checked_smooth,
-    "threshold": checked_threshold,
+    "threshold": lambda value: _for_channels("threshold", value, _threshold),
     "nodata": checked_nodata,
     "spacing": checked_spacing,
 }

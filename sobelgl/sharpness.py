@@ -38,7 +38,9 @@ def focus(frame: Frame) -> float:
         fine /= contrast
         middle *= 2 / contrast  # so that white noise is as strong in both
         bands = _inner(fine).bands(BAND_PIXELS // 4)
-        noise = _mean_square(roughness(fine[b.y - 1 : b.y + b.height + 1]) for b in bands)
+        # [1 -2 1] both ways multiplies the variance of white noise by 36.
+        rows = (fine[band.y - 1 : band.y + band.height + 1] for band in bands)
+        noise = _mean_square(np.diff(np.diff(each, 2, axis=0), 2) for each in rows) / 36
         sharp, soft = _gradient_energy(fine), _gradient_energy(middle)
     # Correlated noise, as in a JPEG, would pass for detail. In a frame of noise alone, `soft` is
     # near 16 and the samples are Gaussian, which beads and stars are not.
@@ -46,18 +48,6 @@ def focus(frame: Frame) -> float:
         return 0.0
     chance = 6 * noise / sqrt(fine.size)  # the most that noise can add by chance
     return float(np.maximum((sharp + soft) / 2 - noise - chance, 0))
-
-
-def roughness(values: np.ndarray) -> np.ndarray:
-    """Convolve with [1 -2 1] both ways, scaled to keep the level of white noise."""
-    down = values[..., :-2, :] + values[..., 2:, :]
-    down -= values[..., 1:-1, :]
-    down -= values[..., 1:-1, :]
-    both = down[..., :-2] + down[..., 2:]
-    both -= down[..., 1:-1]
-    both -= down[..., 1:-1]
-    both *= 1 / 6
-    return np.asarray(both)
 
 
 def _levelled_bins(frame: Frame) -> np.ndarray:

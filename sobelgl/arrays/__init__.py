@@ -91,7 +91,8 @@ def sobel(
         raise InputError(
             "out needs the image's axes last, after any depth; transpose the array, or leave out"
         )
-    if getattr(array, "requires_grad", False) and _tracks_gradient(array):
+    tracked = getattr(array, "requires_grad", False) and is_a(array, "torch", "Tensor")
+    if tracked and sys.modules["torch"].is_grad_enabled():
         raise InputError(
             "the tensor requires grad, and sobel() has no gradient; pass tensor.detach(), or "
             "call it under torch.no_grad()"
@@ -137,10 +138,6 @@ def choose(array: Any, **options: Any) -> dict[str, Any]:
     if axis is None:
         return {"smooth": smooth[0], "threshold": threshold[0]}
     return {"smooth": dict(enumerate(smooth)), "threshold": dict(enumerate(threshold))}
-
-
-def _tracks_gradient(array: Any) -> bool:
-    return is_a(array, "torch", "Tensor") and sys.modules["torch"].is_grad_enabled()
 
 
 def _stack_of(array: Any, names: Labelled | None, options: Options, lazy: bool = True) -> AnyStack:

@@ -58,7 +58,7 @@ class GpuStack:
         level = level_for(session.engine, steps, view := source.view, self._nodata, smoothed=False)
         places = ((map(int, np.unravel_index(n, self.shape[:-2])), grid) for n, grid in picks)
         parts = [(reduce(DeviceArray.part, place, view), grid) for place, grid in places]
-        return Workspace(*steps, session.pinned).cut(parts, self._nodata, level)
+        return Workspace(steps, session.pinned).cut(parts, self._nodata, level)
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Queue the filter into `out`, or into a new array, and return it."""

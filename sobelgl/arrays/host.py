@@ -10,7 +10,6 @@ from sobelgl.arrays.arguments import OVERLAP, check_out, has_one_channel
 from sobelgl.core.errors import InputError, one_line
 from sobelgl.core.samples import engine_type, for_engine, require_smoothable, span_of, with_nodata
 from sobelgl.engines.frame import CPU, Frame, slab_around
-from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import Pass, Region
 
 WIDENED_AS_READ = {np.dtype(name) for name in ("bool", "uint8", "int8", "float16")}
@@ -60,6 +59,8 @@ def host_array(array: Any) -> HostArray:
 class HostStack:
     """An array on the host, which is filtered on the CPU."""
 
+    tiles = None  # they are cut from its frames, which are views
+
     def __init__(self, array: Any, nodata: float | None, named: bool) -> None:
         host = HostArray(array) if type(array) is np.ndarray else host_array(array)
         self._array, self._given, shape = array, host.samples, host.samples.shape
@@ -74,11 +75,6 @@ class HostStack:
         """Return one of those frames with all as its slab, to be measured."""
         frames = self._samples.reshape(-1, *self.shape[-2:])
         return slab_around([Frame(frames[number]) for number in numbers], centre)
-
-    def tiles(self, picks: Sequence[tuple[int, Grid]]) -> Tiles:
-        """Return a grid from each of those frames, to be measured."""
-        frames = self._samples.reshape(-1, *self.shape[-2:])
-        return Tiles.of(Frame(frames[n]).read(at) for n, grid in picks for at in grid.regions())
 
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Filter into `out`, or into a new array or tensor, and return it."""

@@ -1,6 +1,6 @@
 """A bounded sample of frames of any size, number and type, and its edges at any smoothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 from math import gcd, isqrt, prod, sqrt
 
@@ -27,14 +27,12 @@ class Sample:
         self._sizes: dict[tuple[float, str], np.ndarray] = {}
 
     def sizes(self, sigma: float, measure: str = "l2") -> np.ndarray:
-        """Return evenly spread absolute edges that are finite, in ascending order."""
+        """Filter the tiles, and return what `sizes_in` does."""
         if (sigma, measure) not in self._sizes:
             bins = 4 if sigma >= 4 else 2 if sigma >= 2 else 1  # nearly the same, and quicker
             smooth = sqrt(sigma**2 - SOBEL_VARIANCE * (bins**2 - 1)) / bins
             edges = self._in_bins(bins).filtered(Pass("edges", measure=measure, smooth=smooth))
-            size = prod(edges.shape)
-            step = _stride(size, edges.shape[-1], VALUES)
-            self._sizes[sigma, measure] = _ascending(edges.picked((-(-size // step),), (step,)))
+            self._sizes[sigma, measure] = sizes_in(edges)
         return self._sizes[sigma, measure]
 
     def _in_bins(self, bins: int) -> Tiles:
@@ -44,10 +42,12 @@ class Sample:
         return self._binned[bins]
 
 
-def sizes_in(results: Iterable[np.ndarray]) -> np.ndarray:
-    """Return what `Sample.sizes` does, from whole results."""
-    few = [each.ravel()[:: _stride(each.size, each.shape[-1], VALUES)].copy() for each in results]
-    return _ascending(np.concatenate([*few, np.empty(0, np.float32)]))
+def sizes_in(edges: Tiles) -> np.ndarray:
+    """Return the sizes of evenly spread edges that are finite, in ascending order."""
+    step = _stride(size := prod(edges.shape), edges.shape[-1], VALUES)
+    values = edges.picked((-(-size // step),), (step,))
+    np.abs(values, out=values).sort()
+    return values[: values.searchsorted(np.float32("inf"))]  # NaN comes last
 
 
 @lru_cache(64)
@@ -92,13 +92,8 @@ def busiest(cut: Cut, clean: Pass) -> tuple[Tiles, float]:
     peaks = binned.filtered(clean._replace(black=0.0)).filtered(edges, block // bins)
     sizes = peaks.picked((prod(peaks.shape),), (1,))
     sizes[~np.isfinite(sizes)] = 0
-    index, *place = map(int, np.unravel_index(sizes.argmax(), peaks.shape))
-    shape = searched.shape[1:]
-    y, x = (
-        max(0, min(n * block + (block - SIDE) // 2, length - SIDE))
-        for n, length in zip(place, shape, strict=True)
-    )
-    around = Region(x, y, min(SIDE, shape[1]), min(SIDE, shape[0]))
+    index, row, column = map(int, np.unravel_index(sizes.argmax(), peaks.shape))
+    around = Region(column * block, row * block, block, block).grown(SIDE // 3, searched.shape)
     return searched.cropped(index, around), float(sizes.max())
 
 
@@ -108,8 +103,3 @@ def _stride(size: int, width: int, count: int) -> int:
     least = -(-size // count)
     steps = [step for step in range(least, least * 5 // 4 + 16) if gcd(step, width) == 1]
     return min(steps, key=lambda step: abs(width % step / step - GOLDEN)) if least > 8 else steps[0]
-
-
-def _ascending(values: np.ndarray) -> np.ndarray:
-    np.abs(values, out=values).sort()
-    return values[: values.searchsorted(np.float32("inf"))]  # NaN comes last

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sobelgl.auto.noise import deviation, measure_noise
-from sobelgl.auto.sample import SIDE, Cut, Sample, busiest, cleaning, patches, sizes_in
+from sobelgl.auto.sample import SIDE, Cut, Sample, busiest, cleaning, grid, patches, sizes_in
 from sobelgl.core.samples import rounding_error
 from sobelgl.engines.frame import Frame
+from sobelgl.engines.tiles import Tiles
 from sobelgl.filter import MEASURES, Filter
-from sobelgl.filter.passes import FLOAT32_MAX, Region
+from sobelgl.filter.passes import FLOAT32_MAX
 
 BORDER_NOISE = 1.3  # how much stronger smoothed noise is at a mirrored border
 SHADING = 0.4  # shading spreads less than noise does, so its ceiling is this share of the noise's
@@ -47,9 +48,8 @@ class Edges(NamedTuple):
         strong = float(counted[sums.searchsorted(STRONG * sums[-1])]) or float(varied[-1])
         if noise:
             return cls(strong, ceiling)
-        return cls(
-            strong, 0.0, texture if texture < float(sizes[top]) else float(sizes[len(sizes) // 2])
-        )
+        median = float(sizes[len(sizes) // 2])  # for texture from which nothing stands out
+        return cls(strong, 0.0, texture if texture < float(sizes[top]) else median)
 
 
 class Survey:
@@ -79,8 +79,9 @@ class Survey:
         return self._edges[key]
 
     def volume_edges(self, slabs: Iterable[Frame], filter: Filter) -> Edges:
-        """Return the edges of whole slices in three dimensions."""
-        sizes = sizes_in(slab.fetch(filter.passes(), Region.whole(slab.shape)) for slab in slabs)
+        """Return the edges of parts of slices, in three dimensions."""
+        parts = ((slab, at) for slab in slabs for at in grid(slab.shape, SIDE, 4, 0).regions())
+        sizes = sizes_in(Tiles.of(slab.fetch(filter.passes(), at) for slab, at in parts))
         # The third axis multiplies a slice's noise by 4 at the most.
         most = 4 * max(filter.scales) * self.noise.at(filter.smooth * min(filter.scales))
         return Edges.of(sizes, filter.measure, min(deviation(sizes, filter.measure), most))

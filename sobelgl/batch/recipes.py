@@ -83,13 +83,16 @@ class Recipes:
 
         def measure() -> list[Recipe]:
             chosen = self._choose(recipes, options.automatic, group, only)
+            gain = WHITE if source.dtype.kind == "b" else WHITE // 255
+            widened = f", or 1/{gain} of that for sobel(), which does not widen samples to 16 bits"
             for channel, (filter, _) in enumerate(chosen, 1):
                 name = f"{group[0].path}: " if len(group) < len(self._groups) else ""
                 name += f"channel {channel}: " if len(chosen) > 1 else ""
                 if Auto.SMOOTH in options.automatic:
                     log.warning("%sauto smoothing is %s", name, filter.smooth)
                 if Auto.THRESHOLD in options.automatic:
-                    log.warning("%sauto threshold is %s", name, _threshold(filter, group[0]))
+                    text = filter.threshold_text + widened * (source.dtype.itemsize == 1)
+                    log.warning("%sauto threshold is %s", name, text)
             return chosen
 
         chosen, spacing = self._once((group[0], len(recipes)), measure, only), recipes[0][0].spacing
@@ -145,17 +148,3 @@ def _readable(source: Source, halos: dict[int, int]) -> Iterator[Frame]:
     """Yield the frames with these numbers and halos. A bad file is reported when it is filtered."""
     with suppress(FileError), open_slabs(source) as read:
         yield from map(read, halos, halos.values())
-
-
-def _threshold(filter: Filter, source: Source) -> str:
-    """Return a threshold to print. For samples that are widened as read, add the library's."""
-    if source.dtype.itemsize > 1:
-        return filter.threshold_text
-    gain = WHITE if source.dtype.kind == "b" else WHITE // 255
-    own = filter._replace(
-        threshold=round(filter.threshold / gain, 4), low=round(filter.low / gain, 4)
-    )
-    widened = f"the file's samples are multiplied by {gain}"
-    return (
-        f"{filter.threshold_text} ({widened}; for sobel() on its array, use {own.threshold_text})"
-    )

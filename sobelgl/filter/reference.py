@@ -8,7 +8,7 @@ import numpy as np
 
 from sobelgl.core.samples import real_type
 from sobelgl.filter.gaussian import mirrored, plane_weights, weights
-from sobelgl.filter.passes import SPIKE, WHITE, Pass, Region, radius
+from sobelgl.filter.passes import WHITE, Pass, Region, radius
 
 # Each measure as a function of gx, gy and, in a volume, gz.
 FORMULAS: dict[str, Callable[..., np.ndarray]] = {
@@ -25,8 +25,6 @@ def run(pass_: Pass, slices: Sequence[np.ndarray], centre: int, region: Region) 
     with np.errstate(all="ignore"):
         if pass_.operation == "outlines":
             return _outlines(slices[centre], pass_)
-        if pass_.operation == "despike":
-            return _despiked(_with_neighbours(slices[centre], pass_, region), pass_)
         if pass_.operation == "image":
             values = _image(slices[centre], pass_.black, region)
         else:
@@ -229,30 +227,6 @@ def _image(frame: np.ndarray, black: float, region: Region) -> np.ndarray:
         sums = np.cumsum(columns, axis=2)[..., -1]
         values = (sums / np.count_nonzero(~np.isnan(blocks), axis=(1, 3))).astype(real)
     return (values - real(black)).astype(np.float32)
-
-
-def _despiked(padded: np.ndarray, pass_: Pass) -> np.ndarray:
-    """Replace hot and dead pixels, inside a border of one pixel.
-
-    A pixel is compared with the lower and the higher of each two opposite neighbours. So two hot
-    pixels side by side go, but a thin line stays. So does a single photon among equal samples.
-    """
-
-    def least(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(a < b, a, b)
-
-    def most(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(a > b, a, b)
-
-    values, (height, width) = _image(padded, pass_.black, Region.whole(padded.shape)), padded.shape
-    near = [values[y : y + height - 2, x : x + width - 2] for y, x in np.ndindex(3, 3)]
-    lower, higher = ([pick(near[n], near[8 - n]) for n in range(4)] for pick in (least, most))
-    own, top, lowest = near[4], reduce(most, lower), reduce(least, lower)
-    bottom, highest = reduce(least, higher), reduce(most, higher)
-    hot = (top > lowest) & (own - top > SPIKE * (top - lowest))
-    dead = (highest > bottom) & (bottom - own > SPIKE * (highest - bottom))
-    outside = (least(lowest, own) < pass_.low) | (most(highest, own) > pass_.threshold)
-    return np.select([outside | np.isnan(own), hot, dead], [np.float32("nan"), top, bottom], own)
 
 
 def _blocks(values: np.ndarray, region: Region) -> np.ndarray:

@@ -50,7 +50,11 @@ def edge(code: Code, variant: LoopVariant, near: list[list[Value]]) -> Value:
 
 
 def despiked(variant: LoopVariant, args: LoopArguments, near: list[list[Value]]) -> Value:
-    """Return the centre of 3x3 widened samples, as `_despiked` in the reference does."""
+    """Return the centre of 3x3 widened samples, or a neighbour's value if it is hot or dead.
+
+    It is compared with the lower and the higher of each two opposite neighbours. So two hot pixels
+    side by side go, but a thin line stays. So does a single photon among equal samples.
+    """
     values = [(each.to(variant.real) - args.black).to("float32") for row in near for each in row]
     least, most = Value.at_most, Value.at_least
     lower, higher = ([pick(values[n], values[8 - n]) for n in range(4)] for pick in (least, most))

@@ -1,15 +1,17 @@
 """`Tiles` in a GPU's memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import memmove
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from sobelgl.core.samples import engine_type
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.cuda.launch import ALIGNMENT, Kernels
+from sobelgl.engines.cuda.launch import ALIGNMENT
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray
+from sobelgl.engines.cuda.steps import Steps
 from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import Pass, Region
 
@@ -17,33 +19,20 @@ BLOCK_BYTES = 16 << 20  # enough for a usual sample and its results
 PINNED_BYTES = 1 << 18  # the most that can be picked
 
 
+@dataclass
 class Workspace:
-    """A stream, and memory for the tiles on it. Its context must be current.
+    """A stream, and memory for the tiles on it. Its context must be current."""
 
-    Arrays share a few blocks from `temporary`, since an allocation takes as long as a launch.
-    `pinned` has the addresses of the context's idle page-locked buffers, and gains any new one.
-    """
-
-    def __init__(
-        self,
-        kernels: Kernels,
-        stream: int,
-        temporary: Callable[[tuple[int, ...], str], DeviceArray],
-        pinned: list[int],
-    ) -> None:
-        self.kernels, self.stream, self._temporary, self._pinned = (
-            kernels,
-            stream,
-            temporary,
-            pinned,
-        )
-        self._start = self._end = 0
+    steps: Steps
+    pinned: list[int]  # the context's idle page-locked buffers, which gains any new one
+    _start: int = 0
+    _end: int = 0
 
     def array(self, shape: tuple[int, ...], dtype: str) -> DeviceArray:
-        """Return room for a dense array."""
+        """Return room for an array, in a shared block: allocating takes as long as a launch."""
         size = -(-prod(shape) * ITEM_SIZE[dtype] // ALIGNMENT) * ALIGNMENT
         if self._start + size > self._end:
-            self._start = self._temporary((1, max(size, BLOCK_BYTES)), "uint8").pointer
+            self._start = self.steps.temporary((1, max(size, BLOCK_BYTES)), "uint8").pointer
             self._end = self._start + max(size, BLOCK_BYTES)
         self._start += size
         return DeviceArray.dense(self._start - size, shape, dtype)
@@ -59,30 +48,13 @@ class Workspace:
         if count == 1 and not level and nodata is None and frame == as_it_is.part(0):
             return DeviceTiles(self, as_it_is)
         stack = self.array(as_it_is.shape, dtype)
+        strides = down * pitch, across * size, pitch, size
         for number, (frame, grid) in enumerate(picks):
             corner = frame.pointer + grid.first.y * pitch + grid.first.x * size
-            source = DeviceArray(
-                corner, shape, (down * pitch, across * size, pitch, size), frame.dtype
-            )
+            source = DeviceArray(corner, shape, strides, frame.dtype)
             room = DeviceArray.dense(stack.part(number * rows * columns).pointer, shape, dtype)
-            self.kernels.convert(source, room, self.stream, nodata, level)
+            self.steps.kernels.convert(source, room, self.steps.stream, nodata, level)
         return DeviceTiles(self, stack)
-
-    def download(self, view: DeviceArray) -> np.ndarray:
-        """Wait for a few samples at any strides, which a kernel writes straight to the host."""
-        samples = np.empty(view.shape, view.dtype)
-        if samples.nbytes > PINNED_BYTES:
-            raise ValueError(f"at most {PINNED_BYTES} bytes can be picked")
-        if samples.size:
-            try:
-                room = self._pinned.pop()
-            except IndexError:
-                room = int(cu.cuMemHostAlloc(PINNED_BYTES, 0))
-            self.kernels.convert(view, DeviceArray.dense(room, view.shape, view.dtype), self.stream)
-            cu.cuStreamSynchronize(self.stream)
-            memmove(samples.ctypes.data, room, samples.nbytes)
-            self._pinned.append(room)
-        return samples
 
 
 class DeviceTiles(Tiles):
@@ -98,8 +70,8 @@ class DeviceTiles(Tiles):
         # The levels differ from frame to frame, so they are left out of the launch that is cached.
         levels = {"black": pass_.black, "low": pass_.low, "threshold": pass_.threshold}
         fixed = pass_._replace(black=0.0, low=0.0, threshold=float(pass_.threshold > 0))
-        launch = space.kernels.filter(self.array, result, fixed, whole)
-        launch(self.array.pointer, result.pointer, space.stream, **levels)
+        launch = space.steps.kernels.filter(self.array, result, fixed, whole)
+        launch(self.array.pointer, result.pointer, space.steps.stream, **levels)
         return DeviceTiles(space, result)
 
     def cropped(self, index: int, region: Region) -> Tiles:
@@ -107,7 +79,19 @@ class DeviceTiles(Tiles):
         return self._space.cut([(self.array.part(index), Grid(region))])
 
     def picked(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-        """Wait for the samples at these strides, which count samples."""
-        pointer, _, (*_, size), dtype = self.array
-        in_bytes = tuple(stride * size for stride in strides)
-        return self._space.download(DeviceArray(pointer, shape, in_bytes, dtype))
+        """Wait for a few samples at these strides, which a kernel writes straight to the host."""
+        space, (pointer, _, (*_, size), dtype) = self._space, self.array
+        steps, samples = space.steps, np.empty(shape, dtype)
+        if samples.nbytes > PINNED_BYTES:
+            raise ValueError(f"at most {PINNED_BYTES} bytes can be picked")
+        if samples.size:
+            try:
+                room = space.pinned.pop()
+            except IndexError:
+                room = int(cu.cuMemHostAlloc(PINNED_BYTES, 0))
+            view = DeviceArray(pointer, shape, tuple(stride * size for stride in strides), dtype)
+            steps.kernels.convert(view, DeviceArray.dense(room, shape, dtype), steps.stream)
+            cu.cuStreamSynchronize(steps.stream)
+            memmove(samples.ctypes.data, room, samples.nbytes)
+            space.pinned.append(room)
+        return samples
