@@ -1,6 +1,7 @@
 """Frames whose outlines and noise are known."""
 
 import numpy as np
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 
@@ -22,6 +23,14 @@ def grain(rng, shape, sigma):
 
 def replaced(rng, frame, share, value):
     return np.where(rng.random(frame.shape) < share, value, frame)
+
+
+def printed_page():
+    page = Image.new("L", (300, 300), 255)
+    ImageDraw.Draw(page).text(
+        (0, 0), "Sphinx of black quartz, judge my vow, and more\n" * 20, 0, font_size=14
+    )
+    return np.array(page)
 
 
 def spiral(size, pitch=12):

@@ -12,7 +12,7 @@ import pytest
 from frames import assert_same_bits, noise
 from scenes import discs
 
-from sobelgl import sobel
+from sobelgl import choose, sobel
 from sobelgl.arrays.copies import DeviceCopy
 from sobelgl.arrays.gpu import on_gpu
 from sobelgl.core.samples import luma
@@ -340,6 +340,40 @@ def test_a_nodata_of_few_digits_matches_as_on_the_host(cupy, view, smooth):
     host[host == 7] = np.finfo("f4").min
     options, view = {"nodata": -3.4e38, "smooth": smooth}, VIEWS[view]
     assert_same_bits(sobel(view(cupy.asarray(host)), **options).get(), sobel(view(host), **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"measure": "canny"}, {"measure": "x", "smooth": 5}])
+@pytest.mark.parametrize("scene", ["dim", "flawed", "one object", "stack", "noise"])
+def test_the_gpu_chooses_what_the_cpu_does(cupy, torch, scene, options):
+    rng = np.random.default_rng(3)
+    shape = (5, 403, 511) if scene == "stack" else (301, 333) if scene == "dim" else (1203, 1301)
+    light = discs(max(shape))[: shape[-2], : shape[-1]] * (scene != "noise")
+    if scene == "one object":
+        light[85:] = light[:, 85:] = False
+    host = rng.poisson(2000 + (40 if scene == "dim" else 900) * light, shape).astype("int16")
+    if scene == "flawed":
+        host[::37, ::41], host[:, :300] = 30000, -9999
+    wanted = choose(host, **options)
+    for array in (
+        cupy.asarray(host),
+        torch.as_tensor(host).cuda(),
+        cupy.asfortranarray(cupy.asarray(host)),
+    ):
+        assert choose(array, **options) == choose(OnlyInterface(array), **options) == wanted
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_threads_choose_for_frames_and_volumes_at_once(cupy, dtype):
+    hosts = [(noise((9, 90, 90), seed=n) % 40 + n * 9 * discs(90)).astype(dtype) for n in range(8)]
+    hosts = [each + 2**62 if dtype == "int64" else each for each in hosts]
+
+    def chosen(host, place):
+        with cupy.cuda.Stream(non_blocking=True):
+            return [choose(place(host), volume=volume) for volume in (False, True)]
+
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(chosen, hosts, [cupy.asarray] * 8))
+    assert got == [chosen(host, np.asarray) for host in hosts]
 
 
 def test_an_xarrays_channels_are_chosen_for_separately(cupy):

@@ -6,8 +6,9 @@ import sys
 import numpy as np
 import pytest
 from frames import assert_same_bits, edges, noise
+from scenes import discs
 
-from sobelgl import sobel
+from sobelgl import choose, sobel
 
 STACK = noise((3, 41, 68), "int16")
 MASK = STACK > 32000
@@ -48,6 +49,40 @@ def test_dask_masks_fills_and_one_channel(da, smooth):
         assert_same_bits(sobel(masked, smooth=smooth).compute(), wanted)
     filled = da.from_array(np.where(MASK, 32767, STACK)[..., None], 20)
     assert_same_bits(sobel(filled, smooth=smooth, nodata=32767).compute(), wanted[..., None])
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks", "options"),
+    [
+        ((1, 1, 1500, 1500), -1, {"measure": "canny"}),
+        ((40, 3, 300, 300), (20, 3, 150, 300), {"smooth": "auto"}),
+        ((1, 40, 90, 90), (1, 9, 90, 90), {"volume": True, "smooth": 1}),
+    ],
+)
+def test_dask_computes_a_chunk_once_to_choose(da, shape, chunks, options):
+    frames, computed = noise(shape), []
+
+    def counted(block, block_id):
+        computed.append(block_id)
+        return block
+
+    lazy = da.from_array(frames, chunks).map_blocks(counted, meta=frames[:0])
+    dims = ("channel", "z", "y", "x") if "volume" in options else ("t", "channel", "y", "x")
+    named = pytest.importorskip("xarray").DataArray(frames, dims=dims)
+    assert choose(named.copy(data=lazy), **options) == choose(named, **options)
+    assert 0 < len(computed) == len(set(computed))
+
+
+def test_dask_computes_only_the_sampled_chunks_of_a_huge_frame(da):
+    computed = []
+
+    def made(block_id):
+        computed.append(block_id)
+        return np.random.default_rng(block_id).poisson(20 + 99 * discs(1000)).astype("uint16")
+
+    slide = da.map_blocks(made, chunks=((1000,) * 99,) * 2, meta=STACK[0, :0])
+    assert choose(slide)["threshold"] > 0
+    assert len(computed) == len(set(computed)) <= 64
 
 
 def test_dask_on_a_cluster(da):

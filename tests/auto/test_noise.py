@@ -4,8 +4,7 @@ import imagecodecs
 import numpy as np
 import pytest
 from frames import PLAIN_MEASURES
-from PIL import Image, ImageDraw
-from scenes import discs, glow, grain, replaced
+from scenes import discs, glow, grain, printed_page, replaced
 from scipy import ndimage
 
 from sobelgl import auto, choose, sobel
@@ -31,6 +30,7 @@ NOISY = {
     "white": lambda rng, s: rng.normal(2 * s),
     "shot": lambda rng, s: 100 + rng.poisson(20 + 10 * s),
     "single photons": lambda rng, s: rng.poisson(0.01 + 3 * s),
+    "photons on a dark ground": lambda rng, s: rng.poisson(0.1 + 10 * s),
     "quantised": lambda rng, s: 257 * rng.normal(9 + s, 0.3).round().astype(np.uint16),
     "clipped": lambda rng, s: rng.normal(3 * s - 1).clip(0),
     "grainy": lambda rng, s: 4 * s + grain(rng, s.shape, 0.9),
@@ -101,14 +101,6 @@ def test_faint_points_are_not_smoothed_past_their_size(rng):
     assert 0 < automatic(rng.normal(points)).smooth <= 2
 
 
-def printed_page():
-    page = Image.new("L", (300, 300), 255)
-    ImageDraw.Draw(page).text(
-        (0, 0), "Sphinx of black quartz, judge my vow, and more\n" * 20, 0, font_size=14
-    )
-    return np.array(page)
-
-
 CLEAN = {
     "bright": lambda rng: rng.normal(2000 * GLOW, 5),
     "on black": lambda rng: rng.poisson(2000 * GLOW),
@@ -129,11 +121,21 @@ def test_clean_frames_are_left_sharp(rng, kind):
     assert 0.01 < mask(frame, settings).mean() < 0.6
 
 
+def test_a_background_that_is_not_noise_stays_out_of_a_mask(rng):
+    frame = 40 * GLOW + grain(rng, GLOW.shape, 3)
+    assert_outlines(mask(frame, automatic(frame)))
+
+
 @pytest.mark.parametrize("fill", [0, 65535, -3.4e38, 1e20, np.nan])
 def test_padding_is_not_taken_for_an_outline_or_for_quiet(rng, fill):
     frame = rng.normal(1000 + 2 * GLOW).astype(np.float32)
     settings = automatic(np.pad(frame, 190, constant_values=fill))
     assert_outlines(mask(frame, settings))
+
+
+def test_huge_padding_does_not_hide_data_whose_darkest_value_is_frequent(rng):
+    frame = rng.poisson(1 + 9 * GLOW).astype(np.float32)
+    assert_outlines(mask(frame, automatic(np.pad(frame, 40, constant_values=1e20))))
 
 
 def test_a_frame_that_was_turned_to_register_it(rng):

@@ -1,5 +1,7 @@
 """`canny` through the command and the library."""
 
+import re
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -53,6 +55,16 @@ def test_an_overlay_draws_them_over_the_image(command, backend, dtype):
     picture = imagecodecs.imread("out.png")
     assert np.array_equal(np.ptp(picture, axis=2) > 0, sobel(frame, measure="canny") > 0)
     assert picture[42, 42, 0] > 150 > picture[0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_an_8_bit_files_threshold_says_what_the_library_needs(command, dtype):
+    np.save("a.npy", frame := cells(20, 99).astype(dtype))
+    line = command("a.npy", "--measure", "canny", "-o", "out.npy")[2].splitlines()[-1]
+    high, factor = re.search(r":([\d.]+)(?:, or 1/(\d+) of that for sobel)?", line[9:]).groups("1")
+    assert factor == ("257" if dtype == "uint8" else "1")
+    wanted = choose(frame, measure="canny")["threshold"][1]
+    assert float(high) / int(factor) == pytest.approx(wanted, rel=0.01)
 
 
 def test_each_channel_gets_its_own_thresholds(command):

@@ -180,8 +180,9 @@ def test_auto_is_printed_and_is_one_value_for_a_stack(command):
 def test_a_result_is_its_own_reference(command, backend, result, options):
     assert command("in.npy", "-o", result, *options.split())[0] == 0
     assert record_of(result).startswith(f"sobelgl {__version__} --view ")
+    other = "--view", "edges", "--measure", "l2", "--threshold", 0
     assert command("in.npy", "--reference", result, "--backend", backend)[::2] == (0, "")
-    assert command("in.npy", "--reference", result, "--view", "edges", "--measure", "l2")[0] == 1
+    assert command("in.npy", "--reference", result, *other)[0] == 1
     assert command("in.npy", "--headless", "--backend", backend, *options.split())[0] == 0
 
 

@@ -12,7 +12,7 @@ from sobelgl.core.samples import engine_type, real_type
 from sobelgl.core.threads import in_order
 from sobelgl.engines.cuda.compile import C_TYPES, cubin
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
-from sobelgl.filter.passes import CUBIC, KERNELS, RESULT_TYPES
+from sobelgl.filter.passes import CUBIC, KERNELS, RESULT_TYPES, Pass
 
 
 def variant_of(case, source, form):
@@ -56,6 +56,7 @@ for source in ("uint8", "float32", "float64"):
     for each in (*volume.split_smoothing(real_type(source)), *outlines):
         FILTERS.add(filter_variant(each, source, Form()))
     FILTERS.add(variant_of(Case(), source, Form(strided=True)))
+    FILTERS.add(filter_variant(Pass("despike"), source, Form()))
 
 
 @needs.bindings

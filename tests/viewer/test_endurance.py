@@ -16,6 +16,7 @@ from sobelgl.gl.window import Window
 GPU = xp is not np
 Viewer = functools.partial(sobelgl.Viewer, backend="cuda" if GPU else "cpu")
 frame = xp.asarray(np.random.default_rng(0).integers(0, 4096, (1000, 1000), "uint16"))
+sobelgl.choose(frame.get() if GPU else frame)  # the hint about noise compiles these loops, once
 drawn, swap = threading.Event(), Window.swap
 Window.swap = lambda window: (swap(window), drawn.set())
 

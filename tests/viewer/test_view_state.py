@@ -21,7 +21,7 @@ from sobelgl.options import Auto, Options
 from sobelgl.picture import Recipe
 from sobelgl.viewer.drawing import overlay, panels
 from sobelgl.viewer.feeds.file_stack import Prefetcher
-from sobelgl.viewer.state import Command, State, camera, fitted_to, keys, starting
+from sobelgl.viewer.state import Command, State, as_drawn, camera, fitted_to, keys, starting
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.state.tuning import Tuning
@@ -228,6 +228,17 @@ def test_each_channel_gets_the_low_threshold_that_was_given(view):
     state = fitted_to(starting(options), (9, 9), Axes.of("C", (3,)))
     filters = [tuning.filter for tuning in state.tunings]
     assert [(each.low, each.threshold) for each in filters] == [(0, 100), (30, 200), (40, 80)]
+
+
+@pytest.mark.parametrize("key", "lk")
+def test_the_last_picture_stays_until_a_masks_values_arrive(key):
+    before = State(tunings=(Tuning(base=3.0, ready=True),))
+    waiting = keys.press(before, key)._replace(zoom=4.0)
+    assert as_drawn(waiting, before) == waiting._replace(
+        display=before.display, tunings=before.tunings
+    )
+    arrived = waiting._replace(tunings=(waiting.tuning.with_threshold(9.0).with_smooth(2.0),))
+    assert as_drawn(arrived, before).recipe == arrived.recipe != before.recipe
 
 
 @pytest.mark.parametrize("view", ["edges", "mask"])

@@ -52,6 +52,28 @@ def test_show_takes_a_snapshot_and_wait_keeps_the_keys(program, tmp_path):
     assert_same_bits(tifffile.imread(tmp_path / "mine_sobel.tif"), edges(FRAME, 1, "l2"))
 
 
+def test_the_edges_stay_on_the_screen_while_outlines_are_measured(program, tmp_path):
+    app = program("""
+        import os, time, sobelgl.auto
+        def slow(*arguments, choose=sobelgl.auto.choose):
+            while os.path.exists("hold"):
+                open("held", "w").close(), time.sleep(0.05)
+            return choose(*arguments)
+        sobelgl.auto.choose = slow
+        viewer = Viewer()
+        viewer.show(frame)
+        viewer.wait()
+    """).attach()
+    app.shows(plain := edges(FRAME, auto_strength(FRAME), dtype="uint16"))
+    (tmp_path / "hold").touch()
+    app.keys("l")
+    eventually(lambda: np.testing.assert_((tmp_path / "held").exists()))
+    time.sleep(1)  # past the time after which the window would say that it is loading
+    app.shows(plain)
+    (tmp_path / "hold").unlink()
+    app.shows(sobel(FRAME, measure="canny") * np.uint16(257))
+
+
 def test_a_loop_ends_when_the_window_closes_and_auto_waits_for_edges(program):
     app = program("""
         viewer = Viewer()
