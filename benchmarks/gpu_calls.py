@@ -124,8 +124,6 @@ def other_arrays(shape: tuple[int, int]) -> Iterator[Row]:
         yield row("CuPy, float32, on another stream", timed(sobel, frames))
     yield row("CuPy, float32, mask", timed(partial(sobel, view="mask", threshold=99), frames))
     yield row("CuPy, float32, nodata", timed(partial(sobel, nodata=0), frames))
-    yield row("CuPy, float32, auto threshold", timed(partial(sobel, view="mask"), frames))
-    yield row("CuPy, float32, auto smoothing", timed(partial(sobel, smooth="auto"), frames))
     if find_spec("jax"):
         import jax
 

@@ -3,7 +3,7 @@
 import csv
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, islice
 from math import prod
 from pathlib import Path
@@ -90,6 +90,23 @@ def outline_cases(shape: tuple[int, int]) -> dict[str, tuple[np.ndarray, tuple[f
         ),
     }
 
+
+def cells(shape: tuple[int, int], seed: int = 0, dark: int = 200, gain: int = 3000) -> np.ndarray:
+    """Discs with soft rims and shot noise."""
+    y, x = np.ogrid[: shape[0], : shape[1]]
+    beyond = np.hypot(np.float32(y % 90 - 45), np.float32(x % 97 - 48)) - 24
+    light = dark + gain / 2 * (1 - np.tanh(0.6 * beyond))
+    noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    return (light + np.sqrt(light) * noise).clip(0).astype("uint16")
+
+
+# Choosing takes longer the more sigmas it must try, and longest when there is nothing to find.
+SCENES = {
+    "the sample": partial(picture, dtype="uint16"),
+    "cells": cells,
+    "dim cells": partial(cells, dark=20, gain=8),
+    "noise": partial(cells, gain=0),
+}
 
 _remembered = cache(picture)
 
