@@ -162,11 +162,6 @@ def require_sigmas(filter: Filter) -> None:
         )
 
 
-def checked_strength(value: object) -> Automatic:
-    """Return a valid strength or "auto", or raise InputError."""
-    return "auto" if _is_auto(value) else _number("strength", value)
-
-
 def checked_smooth(value: object) -> Any:
     """Return a valid sigma, one for each channel, or "auto"; or raise InputError."""
     wanted = f"a sigma from 0 to {MAX_SMOOTH} pixels"
@@ -199,7 +194,7 @@ def checked_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 CHECKS: dict[str, Callable[[Any], object]] = {
-    "strength": checked_strength,
+    "strength": lambda value: "auto" if _is_auto(value) else _number("strength", value),
     "smooth": checked_smooth,
     "threshold": lambda value: _for_channels("threshold", value, _threshold),
     "nodata": checked_nodata,

@@ -39,17 +39,17 @@ class Edges(NamedTuple):
             return cls(ceiling=MEASURES[measure].noise_ceiling * noise)
         texture = MEASURES[measure].noise_ceiling * deviation(varied, measure)
         ceiling = max(MEASURES[measure].noise_ceiling * noise, SHADING * texture)
+        median, tenth, top = sizes[[len(sizes) * n // 200 for n in (100, 180, 199)]].tolist()
+        if not noise and tenth < texture < top:  # a few objects on a textured ground
+            ceiling = texture
         # The top 0.5% always count, and no weight exceeds the 90th percentile. So neither a few
         # stray values nor a speck of dirt decides.
-        top = len(sizes) * 199 // 200
         first = sizes.searchsorted(np.float32(min(COUNTED * ceiling, FLOAT32_MAX)))
-        counted = sizes[min(top, int(first)) :]
+        counted = sizes[min(int(first), len(sizes) * 199 // 200) :]
         sums = np.minimum(counted, counted[len(counted) * 9 // 10]).cumsum(dtype=np.float64)
         strong = float(counted[sums.searchsorted(STRONG * sums[-1])]) or float(varied[-1])
-        if noise:
-            return cls(strong, ceiling)
-        median = float(sizes[len(sizes) // 2])  # for texture from which nothing stands out
-        return cls(strong, 0.0, texture if texture < float(sizes[top]) else median)
+        background = texture if texture < top else median  # else the texture is the subject
+        return cls(strong, ceiling) if noise else cls(strong, background=background)
 
 
 class Survey:

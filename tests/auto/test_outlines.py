@@ -51,6 +51,16 @@ def test_a_small_frame_is_not_smoothed_past_its_size(rng):
     assert sigmas == [8, 4]
 
 
+def test_one_object_on_a_smooth_texture_is_outlined_alone(rng):
+    inside = np.hypot(*np.ogrid[-200:200, -300:300]) < 50
+    assert (
+        agreement(
+            30 * ndimage.gaussian_filter(inside * 1.0, 3) + grain(rng, inside.shape, 5), inside, 3
+        )
+        > 0.9
+    )
+
+
 @pytest.mark.parametrize("size", [300, 1300])
 def test_uneven_light_alone_has_none(rng, size):
     ramp = np.linspace(0, 0.03 * size, size)
