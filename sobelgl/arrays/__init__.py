@@ -21,8 +21,8 @@ from sobelgl.engines.frame import Frame
 from sobelgl.options import Options
 from sobelgl.picture import Recipe
 
-# Each has `shape`, whose last two axes are the image; `tiles` and `slab`, which give parts to
-# measure; and `filter`, which takes one pass for all frames, or one for each index of an axis.
+# Each has `shape`, whose last two axes are the image; `slab` and perhaps `tiles`, to be measured;
+# and `filter`, which takes one pass for all frames, or one for each index of an axis.
 AnyStack = HostStack | GpuStack | DaskStack
 
 
@@ -177,7 +177,7 @@ def _recipes(
             picks = (auto.sampled_frames([channels], channel) for channel in range(channels.length))
             halo = max(each.filter.first_pass.z_halo for each in recipes)
             stack.keep(z for ((_, numbers),) in picks for n in numbers for z in around(n, halo))
-        sample = auto.SampledStack(channels, stack.shape[-2:], read, stack.tiles)
+        sample = auto.SampledStack(channels, stack.shape[-2:], read, getattr(stack, "tiles", None))
         with stack.context if isinstance(stack, GpuStack) else nullcontext():
             recipes = auto.choose(dict(enumerate(recipes)), options.automatic, [sample])
     return recipes, channel_axis(letters, lengths)

@@ -59,8 +59,6 @@ def host_array(array: Any) -> HostArray:
 class HostStack:
     """An array on the host, which is filtered on the CPU."""
 
-    tiles = None  # they are cut from its frames, which are views
-
     def __init__(self, array: Any, nodata: float | None, named: bool) -> None:
         host = HostArray(array) if type(array) is np.ndarray else host_array(array)
         self._array, self._given, shape = array, host.samples, host.samples.shape

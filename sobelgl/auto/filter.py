@@ -47,7 +47,7 @@ def choose_filter(
         high = max(high / 2, edges.background)
     high = max(high, edges.ceiling * (1 if edges.clearance > 1 else BORDER_NOISE))
     if not high:  # 0 would put flat areas in a mask
-        high = max(1.0, survey.rounding_error if filter.smooth else 0)
+        high = survey.edges(2.0).strong / 2 or max(1.0, survey.rounding_error * bool(filter.smooth))
     high = float(f"{min(max(high, 1e-44), 3.4e38):.3g}")  # within float32's range
     return filter._replace(threshold=high, low=high / 2)
 

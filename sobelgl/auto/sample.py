@@ -11,7 +11,7 @@ from sobelgl.engines.tiles import Grid, Tiles
 from sobelgl.filter.passes import FLOAT32_MAX, Pass, Region
 
 TILES, SIDE = 16, 256  # the sample is that many squares, or whole frames if they are no larger
-SEARCHED_SIDE = 2048  # the side of the squares in which a small object is looked for
+SEARCHED_SIDE, BLOCK = 2048, 64  # sparse objects are sought in such squares, block by block
 VALUES = 4096  # kept from each result, which gives its quartile to about 2%
 GOLDEN = 0.381966  # as a share of a length, a step that neither repeats nor bunches
 SOBEL_VARIANCE = 0.44  # the Sobel filter smooths as a Gaussian with this sigma squared does
@@ -84,17 +84,19 @@ def cleaning(samples: np.ndarray) -> Pass:
     return Pass("despike", black=level, low=low, threshold=high)
 
 
-def busiest(cut: Cut, clean: Pass) -> tuple[Tiles, float]:
-    """Return the tile around the strongest edge at a sigma of 4, and that edge's `l2`."""
-    searched, bins, block = cut(SEARCHED_SIDE), 4, 64
-    binned = searched.filtered(Pass("image", black=clean.black), bins)
-    edges = Pass("edges", measure="l2", smooth=0.8, strength=1 / bins)
-    peaks = binned.filtered(clean._replace(black=0.0)).filtered(edges, block // bins)
-    sizes = peaks.picked((prod(peaks.shape),), (1,))
-    sizes[~np.isfinite(sizes)] = 0
-    index, row, column = map(int, np.unravel_index(sizes.argmax(), peaks.shape))
-    around = Region(column * block, row * block, block, block).grown(SIDE // 3, searched.shape)
-    return searched.cropped(index, around), float(sizes.max())
+def busiest(cut: Cut, clean: Pass, least: float) -> Tiles | None:
+    """Return small tiles around the strongest edges that exceed `least` at a sigma of 4, if any."""
+    searched = cut(SEARCHED_SIDE)
+    binned = searched.filtered(Pass("image", black=clean.black), 2)
+    binned = binned.filtered(clean._replace(black=0.0)).filtered(Pass("image"), 2)
+    peaks = binned.filtered(Pass("edges", measure="l2", smooth=0.8, strength=1 / 4), BLOCK // 4)
+    sizes = np.nan_to_num(peaks.picked((prod(peaks.shape),), (1,)), posinf=0)
+    best = np.argsort(-sizes, kind="stable")[: min(TILES, np.count_nonzero(sizes > least))]
+    (index, *blocks), shape = np.unravel_index(best, peaks.shape), np.array(searched.shape[1:])
+    size = shape.clip(max=2 * BLOCK)
+    corners = (np.transpose(blocks) * BLOCK - BLOCK // 2).clip(0, shape - size).tolist()
+    regions = (Region(x, y, *size[::-1].tolist()) for y, x in corners)
+    return searched.cropped(list(zip(index.tolist(), regions, strict=True))) if corners else None
 
 
 @lru_cache(64)

@@ -16,7 +16,6 @@ from sobelgl.picture.render import unscaled_passes
 BAND_PIXELS = 1 << 18  # few enough to stay in the cache
 PERCENTILE = 99.5
 OUTLIERS = 0.003  # the share left beyond black, and beyond white: more than there are hot pixels
-FILL_GAP = 3  # a fill value lies at least this many times the data's range away from the data
 
 
 def auto_strength(frames: Iterable[tuple[Recipe, Frame]], pixels: int) -> float:
@@ -105,12 +104,10 @@ def sampled_rows(shape: tuple[int, ...], rows: int) -> list[Region]:
     return [Region(0, y, width, 1) for y in evenly_spaced(height, rows)]
 
 
-def without_fill(
-    values: np.ndarray, gap: float = FILL_GAP, blended: float = 0.0
-) -> tuple[float, float]:
+def without_fill(values: np.ndarray, gap: float = 3, blended: float = 0) -> tuple[float, float]:
     """Return limits that leave out a detector's gaps or a plain margin, or infinite ones.
 
-    A fill is a frequent extreme value that lies far from all the other samples, which vary. Up to
+    A fill is a frequent extreme value, `gap` times the data's range or more away from the data.
     `blended` times as many values may lie between, as at the rim of a frame that was registered.
     """
     low, high = -inf, inf

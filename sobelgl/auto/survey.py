@@ -1,5 +1,6 @@
 """The strong edges and the noise of some frames, at any smoothing."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from math import inf
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from sobelgl.filter.passes import FLOAT32_MAX
 BORDER_NOISE = 1.3  # how much stronger smoothed noise is at a mirrored border
 SHADING = 0.4  # shading spreads less than noise does, so its ceiling is this share of the noise's
 COUNTED = 0.6  # edges count from this share of the ceiling, which 2% of the noise passes
+SPARSE = 0.02  # outlines with a smaller share of the pixels give an even sample too few values
 STRONG = 0.6  # the edges up to the strong ones make this share of the sum of those that count
 
 
@@ -25,6 +27,7 @@ class Edges(NamedTuple):
 
     strong: float = 0.0
     ceiling: float = 0.0  # the largest edge that noise makes, or 0 if there is no noise
+    share: float = 0.0  # of the pixels, that pass both the ceiling and half of the strong edges
     background: float = 0.0  # what a mask should leave out, even if it is texture and not noise
 
     @property
@@ -35,7 +38,7 @@ class Edges(NamedTuple):
     @classmethod
     def of(cls, sizes: np.ndarray, measure: str, noise: float) -> "Edges":
         """Summarise ascending values, given the standard deviation of the noise in gx."""
-        if not len(varied := sizes[sizes.searchsorted(np.float32(0), "right") :]):
+        if not len(varied := sizes[bisect(sizes, 0.0, key=float) :]):
             return cls(ceiling=MEASURES[measure].noise_ceiling * noise)
         texture = MEASURES[measure].noise_ceiling * deviation(varied, measure)
         ceiling = max(MEASURES[measure].noise_ceiling * noise, SHADING * texture)
@@ -44,12 +47,13 @@ class Edges(NamedTuple):
             ceiling = texture
         # The top 0.5% always count, and no weight exceeds the 90th percentile. So neither a few
         # stray values nor a speck of dirt decides.
-        first = sizes.searchsorted(np.float32(min(COUNTED * ceiling, FLOAT32_MAX)))
-        counted = sizes[min(int(first), len(sizes) * 199 // 200) :]
+        counted = sizes[min(bisect(sizes, COUNTED * ceiling, key=float), len(sizes) * 199 // 200) :]
         sums = np.minimum(counted, counted[len(counted) * 9 // 10]).cumsum(dtype=np.float64)
         strong = float(counted[sums.searchsorted(STRONG * sums[-1])]) or float(varied[-1])
-        background = texture if texture < top else median  # else the texture is the subject
-        return cls(strong, ceiling) if noise else cls(strong, background=background)
+        ceiling *= bool(noise)
+        share = 1 - bisect(sizes, max(ceiling, strong / 2), key=float) / len(sizes)
+        # Texture from which nothing stands out is the subject.
+        return cls(strong, ceiling, share, 0.0 if noise else texture if texture < top else median)
 
 
 class Survey:
@@ -60,7 +64,7 @@ class Survey:
         self.side = min(self._tiles.shape[1:])
         squares = patches(self._tiles)
         self._clean = cleaning(squares[4])
-        first = Sample(self._tiles, self._clean)
+        self._sample = first = Sample(self._tiles, self._clean)
         self.noise = measure_noise(first, squares, self._clean)
         self.rounding_error = rounding_error(self._clean.black, squares.dtype.name)
         self._edges: dict[tuple[Sample, float, str], Edges] = {}
@@ -87,12 +91,12 @@ class Survey:
         return Edges.of(sizes, filter.measure, min(deviation(sizes, filter.measure), most))
 
     def _samples(self, first: Sample) -> Iterator[Sample]:
-        """Yield the even sample, then one around a small object, then one with its padding."""
+        """Yield the samples to try for outlines, the most telling first."""
+        ceiling = MEASURES["l2"].noise_ceiling * self.noise.at(4.0)
+        sparse = all(self.edges(sigma).share < SPARSE for sigma in (2.0, 4.0))
+        if sparse and (tiles := busiest(self._cut, self._clean, BORDER_NOISE * ceiling)):
+            yield Sample(tiles, self._clean)
         yield first
-        if self._tiles.shape[0] > 1 or max(self._tiles.shape) > SIDE:
-            tile, peak = busiest(self._cut, self._clean)
-            if peak > BORDER_NOISE * MEASURES["l2"].noise_ceiling * self.noise.at(4.0):
-                yield Sample(tile, self._clean)
         # If there is no other outline, the flat areas are saturated objects.
         if (whole := self._clean._replace(low=-FLOAT32_MAX, threshold=FLOAT32_MAX)) != self._clean:
             yield Sample(self._tiles, whole)

@@ -48,9 +48,9 @@ class Tiles:
         """Return the results of a pass on each tile, pooled in blocks of `step`."""
         return Tiles(Frame(self._samples).fetch((pass_,), Region.whole(self.shape, step)))
 
-    def cropped(self, index: int, region: Region) -> "Tiles":
-        """Return a region of one tile."""
-        return Tiles.of([self._samples[index, region.rows, region.columns]])
+    def cropped(self, parts: list[tuple[int, Region]]) -> "Tiles":
+        """Return regions of one size, each from the tile with that index."""
+        return Tiles.of(self._samples[index, at.rows, at.columns] for index, at in parts)
 
     def picked(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
         """Return a new NumPy array of the samples at these strides, which count samples."""

@@ -82,6 +82,20 @@ def test_flaws_do_not_change_the_choice(rng, flaw):
     assert got["threshold"] == pytest.approx(wanted["threshold"], rel=0.1)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-4])
+@pytest.mark.parametrize(("count", "radius"), [(1, 4), (3, 4), (25, 4), (1, 20), (8, 20)])
+@pytest.mark.parametrize("size", [250, 1000, 1500])
+def test_a_few_clean_objects_are_measured_as_many_would_be(rng, size, count, radius, noise):
+    inside = np.zeros((size, size), np.float32)
+    for y, x in rng.integers(0, size - 60, (count, 2)):
+        inside[y : y + 60, x : x + 60][np.hypot(*np.ogrid[-30:30, -30:30]) < radius] = 0.02
+    frame = ndimage.gaussian_filter(inside, 1) + noise * rng.standard_normal(inside.shape)
+    chosen, peak = choose(frame), sobel(frame).max()
+    assert chosen["smooth"] == 0
+    assert peak / 10 < chosen["threshold"] < peak / 2
+    assert choose(frame, measure="canny")["smooth"] <= 2
+
+
 @pytest.mark.parametrize("shape", [(3000, 5000), (40, 700, 700), (9000, 8000)])
 def test_one_small_object_is_found_anywhere(rng, shape):
     frames = rng.integers(100, 110, shape, np.uint16)

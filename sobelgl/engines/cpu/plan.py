@@ -55,8 +55,8 @@ def plan(shape: tuple[int, ...], source: str, pass_: Pass, region: Region, awake
     )
     # A pixel's cost, as a multiple of a plain one's.
     cost = (3 + radius // 4 if radius else 1) + (pass_.measure == "l2") + variant.pooled
-    cost += 3 * (pass_.operation == "despike")
-    work = prod(shape[:-2]) * height * width * (cost + (pass_.operation == "volume"))
+    cost += {"volume": 1, "despike": 3}.get(pass_.operation, 0)
+    work = prod(shape[:-2]) * height * width * cost
     threads = max(1, min(CORES, work // PIXELS_PER_THREAD // (1 if awake else WAKING)))
 
     across = parts(width * smoothing.column_bytes(variant, radius), RING_BYTES) if radius else 1

@@ -74,9 +74,9 @@ class DeviceTiles(Tiles):
         launch(self.array.pointer, result.pointer, space.steps.stream, **levels)
         return DeviceTiles(space, result)
 
-    def cropped(self, index: int, region: Region) -> Tiles:
-        """Queue the copy of a region of one tile."""
-        return self._space.cut([(self.array.part(index), Grid(region))])
+    def cropped(self, parts: list[tuple[int, Region]]) -> Tiles:
+        """Queue the copy of regions of one size, each from the tile with that index."""
+        return self._space.cut([(self.array.part(index), Grid(at)) for index, at in parts])
 
     def picked(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
         """Wait for a few samples at these strides, which a kernel writes straight to the host."""
