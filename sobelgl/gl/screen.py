@@ -39,6 +39,7 @@ class Wheel(NamedTuple):
     """The wheel was turned."""
 
     notches: float
+    shift: bool = False
 
 
 class Dropped(NamedTuple):
@@ -58,11 +59,15 @@ class Exposed(NamedTuple):
     """Its pixels were lost, and must be drawn again."""
 
 
+class Unlinked(NamedTuple):
+    """A page's input was cut off, so the release of a button may never come."""
+
+
 class Closed(NamedTuple):
     """The close button was pressed."""
 
 
-Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Closed
+Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Unlinked | Closed
 
 
 def latin(character: str, us_key: int) -> str:
@@ -80,6 +85,7 @@ class Screen(ABC):
 
     period: float = 1 / 60  # seconds from one refresh to the next
     polled = inf  # when events were last taken in, by `time.monotonic`, if they need polling
+    lacking: frozenset[str] = frozenset()  # the names in the table of keys that do not work on it
 
     def __init__(self, most_events: int | None = None) -> None:
         self.awake = threading.Event()  # set by each event, and by any thread that has new work

@@ -189,6 +189,8 @@ class Window(screen.Screen):
 
         def key(_: object, code: int, scancode: int, action: int, modifiers: int) -> None:
             self._last_key = code
+            if modifiers & glfw.MOD_ALT:  # the desktop's own shortcuts
+                return
             if action != glfw.RELEASE and code in NAMED_KEYS:
                 post(Key("Shift+" * bool(modifiers & glfw.MOD_SHIFT) + NAMED_KEYS[code]))
             elif action == glfw.PRESS and modifiers & (glfw.MOD_CONTROL | glfw.MOD_SUPER):
@@ -204,6 +206,11 @@ class Window(screen.Screen):
         def button(_: object, which: int, action: int, __: int) -> None:
             post(Button(action == glfw.PRESS, which == glfw.MOUSE_BUTTON_RIGHT))
 
+        def wheel(_: object, across: float, up: float) -> None:
+            shifts = glfw.KEY_LEFT_SHIFT, glfw.KEY_RIGHT_SHIFT
+            shift = any(glfw.get_key(handle, each) for each in shifts)
+            post(Wheel(up or across * shift, shift))  # with Shift, macOS turns the wheel sideways
+
         glfw.set_framebuffer_size_callback(handle, self._measure)
         glfw.set_window_iconify_callback(handle, self._measure)
         glfw.set_window_content_scale_callback(handle, self._measure)
@@ -213,7 +220,7 @@ class Window(screen.Screen):
         glfw.set_cursor_pos_callback(handle, move)
         glfw.set_cursor_enter_callback(handle, lambda _, inside: inside or post(Pointer(None)))
         glfw.set_mouse_button_callback(handle, button)
-        glfw.set_scroll_callback(handle, lambda _, __, notches: post(Wheel(notches)))
+        glfw.set_scroll_callback(handle, wheel)
         glfw.set_drop_callback(handle, lambda _, names: post(Dropped(tuple(map(Path, names)))))
         glfw.set_window_refresh_callback(handle, lambda _: post(Exposed()))
         glfw.set_window_close_callback(handle, lambda _: post(Closed()))

@@ -102,7 +102,7 @@ class Loop:
         while self.running:
             window.awake.clear()
             for event in window.events():
-                self.state = handle(self.state, event)
+                self.state = handle(self.state, event, renderer.overlay.controls)
                 if isinstance(event, Exposed):
                     renderer.invalidate()
             quitting = Command.QUIT in self.state.requests

@@ -8,10 +8,11 @@ from sobelgl.gl.painter import Painter
 from sobelgl.gl.screen import Box, Screen
 from sobelgl.interop.pipeline import Pipeline
 from sobelgl.picture import colours, render
-from sobelgl.viewer.drawing.overlay import Overlay, title
-from sobelgl.viewer.drawing.panels import BACKGROUND
+from sobelgl.viewer.drawing.overlay import Overlay
+from sobelgl.viewer.drawing.panels import BACKGROUND, Field
+from sobelgl.viewer.drawing.status import title
 from sobelgl.viewer.feeds import Scene
-from sobelgl.viewer.state import State, camera
+from sobelgl.viewer.state import State, camera, keys
 
 STATUS_PERIOD = 0.2  # seconds between updates of the status bar, so that it can be read
 LIVE_STATUS_PERIOD = 0.5  # longer for a live feed, since an update takes the GIL from the program
@@ -25,7 +26,8 @@ class Renderer:
     def __init__(self, window: Screen, engine: Engine) -> None:
         self._window, self._engine = window, engine
         self._painter = Painter()
-        self._overlay = Overlay(self._painter)
+        without_cuda = keys.KERNEL_KEYS if engine.device is None else ()
+        self.overlay = Overlay(self._painter, window.lacking.union(without_cuda))
         self._pipeline, self._texture = Pipeline(engine), 0
         self._drawn: tuple[State, Scene] | None = None
         self._drawn_at = self._pictured_at = time.monotonic()
@@ -81,9 +83,9 @@ class Renderer:
         if due or not self._drawn or _but_picture(*self._drawn) != _but_picture(state, scene):
             kernel = "" if self._engine.device is None else f" {state.filter.kernel}"
             engine = f"{self._engine.name}{kernel}, {self._pipeline.transfer}"
-            self._overlay.update(state, scene, ((engine, self._frame_time),), measure=due)
+            self.overlay.update(state, scene, Field(engine, self._frame_time), measure=due)
             self._window.set_title(printable(title(state, scene, engine)))
-        self._overlay.draw(state, scene)
+        self.overlay.draw(state, scene)
         self._window.swap()
         self._drawn, self._drawn_at = (state, scene), now
 

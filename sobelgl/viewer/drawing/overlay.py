@@ -1,73 +1,66 @@
 """The bars and panels around the picture, composed again only when they would change."""
 
 from functools import lru_cache
-from math import isnan
 
 import numpy as np
 from PIL import Image
 
 from sobelgl.auto.strength import sampled_rows
-from sobelgl.core.errors import printable
 from sobelgl.engines.frame import Frame
-from sobelgl.engines.reference import REFERENCE
 from sobelgl.filter import Filter
-from sobelgl.filter.passes import Region
 from sobelgl.gl.painter import Painter
 from sobelgl.picture import Display, Recipe
-from sobelgl.viewer.drawing import panels
+from sobelgl.viewer.drawing import panels, status
+from sobelgl.viewer.drawing.panels import Field, Fields, Panel
 from sobelgl.viewer.feeds import Scene
-from sobelgl.viewer.state import State, camera
+from sobelgl.viewer.state import State, camera, keys
+from sobelgl.viewer.state.controls import Control, under_cursor
 
 
 class Overlay:
-    """Composes and draws everything but the picture."""
+    """Composes and draws everything but the picture. The help leaves out the keys in `lacking`."""
 
-    def __init__(self, painter: Painter) -> None:
-        self._painter = painter
+    def __init__(self, painter: Painter, lacking: frozenset[str]) -> None:
+        self._painter, self._lacking = painter, lacking
         self._sorted_edges = lru_cache(1)(_sorted_edges)
         self._edges, self._edges_by = np.empty(0, np.float32), Filter("")
-        self._readout = lru_cache(1)(readout)
-        self._bar = Image.new("RGBA", (1, 1))
+        self._readout = lru_cache(1)(status.readout)
+        self._bar = Panel(Image.new("RGBA", (1, 1)), ())
+        self.controls: tuple[Control, ...] = ()  # as they are on the screen
 
-    def update(self, state: State, scene: Scene, engine: panels.Fields, measure: bool) -> None:
+    def update(self, state: State, scene: Scene, engine: Field, measure: bool) -> None:
         """Compose the status bar, which takes longer than a frame on the GPU.
 
         Unless `measure` is true, the histogram may be an earlier frame's.
         """
         picture, size = scene.picture, (state.window[0], state.window[1] - camera.bar_top(state))
-        name, depth = printable(scene.name), state.position.depth
-        name = name if len(name) <= 44 else f"{name[:20]}...{name[-21:]}"
-        where = [("", name), ("file", scene.place), *state.axes.labels(state.position)]
-        where.append(("", "frozen" if state.frozen else ""))
-        if state.depths > 1 and depth < len(scene.focus):
-            where.append(("focus", f"{scene.focus[depth]:.4g}"))
-        shown_as = [(state.display.view, _measure(state))]
+        percent = 100 * camera.placement(state).zoom
+        zoom = f"{percent:.{0 if percent >= 10 else 1}f}%"
+        upper, lower = [], [engine, Field("zoom", zoom, ("f" if state.zoom else "1",), "000%")]
+        if state.depths > 1 and state.position.depth < len(scene.focus):
+            lower.insert(0, Field("focus", f"{scene.focus[state.position.depth]:.4g}"))
         histogram: tuple[tuple[float, ...], float] = (), 1.0
-        under: panels.Fields = ()
+        under: Fields = ()
         if picture:
             plain = state.filter.without_threshold()
             if measure or plain != self._edges_by:
                 self._edges, self._edges_by = self._sorted_edges(picture, plain), plain
             bars, clips_at, clipped = panels.histogram_bars(self._edges, state.tuning.strength)
             histogram = bars, clips_at
-            strength = "strength", f"{state.tuning.strength:.4g}"
-            shown_as[:0] = strength, *_filter(state), ("clipped", f"{clipped:.1%}")
             if state.display.layers.image:
-                shown_as.append(("range", "{:.5g} to {:.5g}".format(*state.tuning.contrast)))
+                upper.append(Field("range", "{:.5g} to {:.5g}".format(*state.tuning.contrast)))
+            upper.append(Field("clipped", f"{clipped:.1%}"))
             pixel = camera.pixel_at_cursor(state, picture.bottom_up)
-            idle = ("size", "{} x {}".format(*state.image)), ("h for help", "")
+            idle = (Field("size", "{} x {}".format(*state.image)),)
             view = "mask" if state.display.layers.mask else "edges"
             result = Recipe(state.filter, Display(view, state.tuning.strength, "uint16"))
             under = self._readout(picture, *pixel, result) if pixel else idle
-        percent = 100 * camera.placement(state).zoom
-        zoom = "zoom", f"{percent:.{0 if percent >= 10 else 1}f}%"
-        left = tuple(field for field in where if field[1]), under
-        self._bar = panels.status_bar(
-            size, state.scale, left, (tuple(shown_as), (*engine, zoom)), *histogram
-        )
+        left = status.settings(state, scene), (*status.actions(state, scene), *under)
+        right = tuple(upper), tuple(lower)
+        self._bar = panels.status_bar(size, state.scale, left, right, *histogram)
 
     def draw(self, state: State, scene: Scene) -> None:
-        """Draw the divider, timeline, status bar, help and message."""
+        """Draw the divider, timeline, status bar, help and messages."""
         painter, scale = self._painter, state.scale
         (width, height), top = camera.area(state), camera.bar_top(state)
         thin = max(1, round(scale))
@@ -80,56 +73,31 @@ class Overlay:
             painter.panel("timeline", strip, 0, height)
             x = round((state.position.depth + 0.5) * width / state.depths)
             painter.fill(panels.ACCENT, (x - thin, height, x + thin, top))
-        painter.panel("bar", self._bar, 0, top)
-        if state.help:
-            panel = panels.help_panel((width, height), scale)
-            corner = (width - panel.width) // 2, (height - panel.height) // 2
-            painter.panel("help", panel, *corner, blend=True)
-        if text := state.message or scene.notice:
+        painter.panel("bar", self._bar.image, 0, top)
+        self.controls = self._bar.controls_at(0, top)
+        # Both are shown, as either may be the newer.
+        if text := "\n".join(filter(None, (scene.notice, state.message))):
             margin = round(12 * scale)
             painter.panel("message", panels.message(text, width, scale), margin, margin, blend=True)
+        if state.help:
+            lacking = self._lacking | keys.unusable(state, several_files=bool(scene.place))
+            panel = panels.help_panel((width, height), scale, lacking)
+            corner = (width - panel.image.width) // 2, (height - panel.image.height) // 2
+            painter.panel("help", panel.image, *corner, blend=True)
+            self.controls += panel.controls_at(*corner)
+        if control := not state.dragging and under_cursor(state, self.controls):
+            self._draw_tooltip(state, control, thin)
 
-
-def title(state: State, scene: Scene, engine: str) -> str:
-    """Return the window's title."""
-    labels = state.axes.labels(state.position)
-    place = labels[0][1] if len(labels) == 1 else ", ".join(map(" ".join, labels))
-    parts = ["sobelgl", scene.name + (f" [{place}]" if place else "") + " (frozen)" * state.frozen]
-    if scene.picture:
-        parts += [f"{state.display.view} {_measure(state)}", *map(" ".join, _filter(state))]
-        parts += [f"strength {state.tuning.strength}", engine]
-    return " - ".join(parts)
-
-
-def readout(frame: Frame, x: int, y: int, recipe: Recipe) -> panels.Fields:
-    """Return the status bar's labels and numbers for one pixel."""
-    pixel, passes = Region(x, y, 1, 1), recipe.edge_passes()
-    around = pixel.grown(passes[0].halo, frame.shape)
-    # NumPy filters the few pixels around it, so that no kernel need be compiled.
-    patch, centre = Frame(frame.read(around), engine=REFERENCE), pixel.relative_to(around)
-    result = frame.fetch(passes, pixel) if passes[1:] else patch.fetch(passes, centre)
-    # Through text, so that 0.1 in float32 does not grow digits that the file never had.
-    value = frame.value(float(str(patch.samples[centre.y, centre.x])))
-    shown = f"{round(value, 1) if frame.scale != 1 else value:.12g} {frame.unit}".strip()
-    if frame.scale != 1 and not isnan(value):
-        # An 8-bit file is filtered at 16 bits, and gx and gy are in those units.
-        shown += f" (x{1 / frame.scale:.0f} = {value / frame.scale:.0f})"
-    fields = [("x", str(x)), ("y", str(y)), ("value", "missing" if isnan(value) else shown)]
-    for axis in "" if recipe.filter.spacing else "xy":
-        gradient = patch.fetch(Filter(axis, recipe.filter.smooth).passes(), centre).item()
-        fields.append((f"g{axis}", "-" if isnan(gradient) else f"{gradient:.7g}"))
-    return *fields, ("result", str(result.item()))
-
-
-def _measure(state: State) -> str:
-    return state.filter.measure + " in 3-D" * bool(state.filter.spacing)
-
-
-def _filter(state: State) -> list[tuple[str, str]]:
-    filter = state.filter
-    threshold = f"{filter.low:g}:" * filter.is_outline + f"{filter.threshold:g}"
-    values = {"smooth": f"{filter.smooth:g}", "threshold": threshold}
-    return [(name, value) for name, value in values.items() if value != "0"]
+    def _draw_tooltip(self, state: State, control: Control, thin: int) -> None:
+        """Underline the control under the cursor and, in the status bar, name its keys."""
+        left, top, right, bottom = control.box
+        self._painter.fill(panels.ACCENT, (left, bottom - 2 * thin, right, bottom))
+        if top >= camera.bar_top(state):
+            lines = [f"{keys.BINDINGS[key].does} (key {key})" for key in control.keys]
+            lines += ["click either half, drag, or turn the wheel"] * (len(control.keys) > 1)
+            tip = panels.message("\n".join(lines), state.window[0], state.scale)
+            corner = min(left, state.window[0] - tip.width), camera.bar_top(state) - tip.height
+            self._painter.panel("tooltip", tip, *corner, blend=True)
 
 
 def _sorted_edges(frame: Frame, filter: Filter) -> np.ndarray:

@@ -2,20 +2,50 @@
 
 import textwrap
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sobelgl.core.errors import printable
 from sobelgl.filter.passes import WHITE
+from sobelgl.viewer.state.controls import Control
 from sobelgl.viewer.state.keys import SECTIONS
 
-BACKGROUND, PANEL, RULE = (38, 40, 44), (22, 23, 26), (62, 65, 72)
-TEXT, LABEL = (236, 237, 240), (150, 155, 165)
+BACKGROUND, PANEL, RULE, BUTTON = (38, 40, 44), (22, 23, 26), (62, 65, 72), (52, 56, 64)
+TEXT, LABEL = (236, 237, 240), (168, 173, 183)
 ACCENT, CURVE, CLIPPED = (255, 191, 64), (112, 184, 255), (255, 92, 92)
 
+SETTINGS_WIDTH = 800  # at scale 1; in a narrower window the status bar's text is smaller
+
 Colour = tuple[int, int, int]
-Fields = tuple[tuple[str, str], ...]  # (label, value) pairs
+
+
+class Field(NamedTuple):
+    """An item of the status bar. With keys, it is a control."""
+
+    label: str
+    value: str
+    keys: tuple[str, ...] = ()
+    widest: str = ""  # it keeps room for this value, so that its neighbours stay where they are
+    lit: bool = False  # a switch that is on
+
+
+Fields = tuple[Field, ...]
+
+
+class Panel(NamedTuple):
+    """An image, and the controls on it."""
+
+    image: Image.Image
+    controls: tuple[Control, ...]
+
+    def controls_at(self, x: int, y: int) -> tuple[Control, ...]:
+        """Return where the controls are when the image's corner is at that point."""
+        return tuple(
+            Control((left + x, top + y, right + x, bottom + y), keys)
+            for (left, top, right, bottom), keys in self.controls
+        )
 
 
 @lru_cache(4)
@@ -40,18 +70,23 @@ def _write(canvas: Image.Image, x: int, y: int, text: str, colour: Colour, scale
     canvas.paste((*colour, 255), (x, y), _lettering(text, scale))
 
 
-def _row(fields: Fields, scale: float, column: int = 0) -> Image.Image:
-    """Render fields side by side, each a whole number of `column`s wide so that none moves."""
-    gap, space, x, places = round(16 * scale), round(5 * scale), 0, []
-    for label, value in fields:
-        start = x + (_lettering(label, scale).width + space if label else 0)
-        places += [(x, label, LABEL), (start, value, TEXT)]
-        x = start + _lettering(value, scale).width + gap
-        x += -x % column if column else 0
-    row = Image.new("RGBA", (max(1, x), round(20 * scale)), PANEL)
-    for x, text, colour in places:
-        _write(row, x, 0, text, colour, scale)
-    return row
+@lru_cache(64)
+def _field(field: Field, scale: float) -> Image.Image:
+    """Render a field: a control as a button, and a number's with an arrow at each end."""
+    label, value, keys, widest, lit = field
+    pad = round((17 if len(keys) > 1 else 7 if keys else 5) * scale)
+    start = pad + (_lettering(label, scale).width + round(4 * scale) if label else 0)
+    width = start + max(_lettering(text, scale).width for text in (value, widest)) + pad
+    image = Image.new("RGBA", (width, round(20 * scale)), PANEL)
+    draw, middle, arrow = ImageDraw.Draw(image), image.height // 2, round(4 * scale)
+    if keys:
+        draw.rounded_rectangle((0, 0, width - 1, image.height - 1), arrow, LABEL if lit else BUTTON)
+    if len(keys) > 1:
+        for tip, base in ((arrow, 2 * arrow), (width - 1 - arrow, width - 1 - 2 * arrow)):
+            draw.polygon((tip, middle, base, middle - arrow, base, middle + arrow), TEXT)
+    _write(image, pad, 0, label, LABEL, scale)
+    _write(image, start, 0, value, PANEL if lit else TEXT, scale)
+    return image
 
 
 @lru_cache(1)
@@ -62,22 +97,32 @@ def status_bar(
     right: tuple[Fields, Fields],
     bars: tuple[float, ...],
     clips_at: float,
-) -> Image.Image:
+) -> Panel:
     """Render two rows of fields at each side, and the histogram. The left side has priority."""
-    bar = Image.new("RGBA", size, PANEL)
-    margin, edge = round(10 * scale), size[0]
-    if bars and size[0] >= 720 * scale:
-        chart = _histogram(bars, clips_at, (round(144 * scale), size[1] - margin), scale)
-        edge -= chart.width + margin
-        bar.paste(chart, (edge, margin // 2))
-    for line, (near, far) in enumerate(zip(left, right, strict=True)):
-        y, first = round((4 + 21 * line) * scale), _row(near, scale, round(36 * scale) * line)
-        while far and (last := _row(far, scale)).width > edge - margin - first.width:
+    scale = min(scale, max(0.6 * scale, size[0] / SETTINGS_WIDTH))
+    bar, controls = Image.new("RGBA", size, PANEL), []
+    gap, edge, spare = round(4 * scale), size[0], (size[1] - 2 * round(20 * scale)) // 3
+
+    def width(fields: Fields) -> int:
+        return sum(_field(field, scale).width + gap for field in fields)
+
+    def paste(fields: Fields, x: int, y: int) -> None:
+        for field in fields:
+            bar.paste(image := _field(field, scale), (x, y))
+            if field.keys:
+                controls.append(Control((x, y, x + image.width, y + image.height), field.keys))
+            x += image.width + gap
+
+    room = min(round(144 * scale), edge - width(left[0]) - 3 * gap)
+    if bars and room >= 72 * scale:
+        edge -= room + 2 * gap
+        bar.paste(_histogram(bars, clips_at, (room, size[1] - 2 * gap), scale), (edge + gap, gap))
+    for y, near, far in zip((spare, (size[1] + spare) // 2), left, right, strict=True):
+        while far and gap + width(near) + width(far) > edge:
             far = far[:-1]
-        if far:
-            bar.paste(last, (edge - last.width, y))
-        bar.paste(first, (margin, y))
-    return bar
+        paste(near, gap, y)
+        paste(far, edge - width(far), y)
+    return Panel(bar, tuple(controls))
 
 
 def histogram_bars(edges: np.ndarray, strength: float) -> tuple[tuple[float, ...], float, float]:
@@ -129,13 +174,13 @@ def timeline(
     return strip.reduce(2)
 
 
-@lru_cache(1)
+@lru_cache(2)
 def message(text: str, width: int, scale: float) -> Image.Image:
     """Render a message in a box."""
     pad, pitch = round(10 * scale), round(21 * scale)
     columns = max(20, int(width / scale / 8.5))
     wrap = textwrap.TextWrapper(columns, break_on_hyphens=False, max_lines=5)
-    lines = [line for part in text.split("\n")[:5] for line in wrap.wrap(printable(part))]
+    lines = [line for part in text.split("\n")[:6] for line in wrap.wrap(printable(part))]
     longest = max(_lettering(line, scale).width for line in lines)
     box = Image.new("RGBA", (longest + 3 * pad, len(lines) * pitch + 2 * pad), (*PANEL, 240))
     box.paste((*ACCENT, 255), (0, 0, round(3 * scale), box.height))
@@ -145,25 +190,30 @@ def message(text: str, width: int, scale: float) -> Image.Image:
 
 
 @lru_cache(1)
-def help_panel(room: tuple[int, int], scale: float) -> Image.Image:
-    """Render the table of keys in two columns, smaller if the window has no room for it."""
-    sections = list(SECTIONS.items())
+def help_panel(room: tuple[int, int], scale: float, lacking: frozenset[str]) -> Panel:
+    """Render the table of keys, less those lacking, in two columns that fit in the room."""
+    sections = [
+        (title, [row for row in rows if set(row.keys.split()) - lacking])
+        for title, rows in SECTIONS.items()
+    ]
     columns = sections[:3], sections[3:]
-    lines = max(sum(len(bindings) + 1.6 for _, bindings in column) for column in columns)
-    width, height = 800, lines * 22 + 28
+    lines = max(sum(len(rows) + 1.4 for _, rows in column if rows) for column in columns)
+    width, height = 800, lines * 22 + 20
     scale = max(0.4, min(scale, room[0] / width, room[1] / height))
     panel = Image.new("RGBA", (round(width * scale), round(height * scale)), (*PANEL, 244))
-
-    def write(x: float, y: float, text: str, colour: Colour) -> None:
-        _write(panel, round(x * scale), round(y * scale), text, colour, scale)
-
-    for left, column in zip((24, 416), columns, strict=True):
-        y = 20.0
-        for title, bindings in column:
-            write(left, y, title, LABEL)
-            for keys, does, *_ in bindings:
-                y += 22
-                write(left, y, keys.replace(" ", "  "), ACCENT)
-                write(left + 96, y, does, TEXT)
-            y += 22 * 1.6
-    return panel
+    controls, draw = [], ImageDraw.Draw(panel)
+    for left, column in zip((16, 408), columns, strict=True):
+        x, line = round(left * scale), 0.6
+        for title, rows in (section for section in column if section[1]):
+            _write(panel, x, round(22 * line * scale), title, LABEL, scale)
+            for number, row in enumerate(rows, 1):
+                y = round(22 * (line + number) * scale)
+                keys = [key for key in row.keys.split() if key not in lacking]
+                box = x, y, x + round(376 * scale), y + round(20 * scale)
+                if row.action:
+                    draw.rounded_rectangle((x, y, box[2] - 1, box[3] - 1), 4 * scale, BUTTON)
+                    controls.append(Control(box, (keys[0],)))
+                _write(panel, x + round(7 * scale), y, "  ".join(keys), ACCENT, scale)
+                _write(panel, x + round(104 * scale), y, row.does, TEXT, scale)
+            line += len(rows) + 1.4
+    return Panel(panel, tuple(controls))

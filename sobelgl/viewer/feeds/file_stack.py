@@ -40,7 +40,7 @@ class FileStack:
         self.sources, first = sources, sources[0]
         self.axes = Axes.of(first.axes, first.shape[:-2], first.starts)
         if len(sources) > 1:
-            self.axes = Axes.of("Q", (len(sources),))
+            self.axes = Axes.of("#", (len(sources),))
         self.size = first.shape[-1], first.shape[-2]
         self._lock, self._open = threading.Lock(), ExitStack()
         self._reader: Callable[[int, int], Frame] | None = None

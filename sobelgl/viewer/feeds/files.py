@@ -70,7 +70,7 @@ class FileFeed:
         self._load(state)
         source = self.stack.source(state.position)
         name = source.path.name + (f" #{source.part + 1}" if source.part else "")
-        many = len(self._sources) > len(self.stack.sources)
+        many = len(self._sources) > 1
         place = f"{self._sources.index(source) + 1}/{len(self._sources)}" if many else ""
         # Another channel's frame would flash up at this one's strength.
         suits = self._shown is None or self._shown.channel == state.position.channel

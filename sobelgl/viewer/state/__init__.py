@@ -21,6 +21,8 @@ class Drag(Enum):
     DIVIDER = auto()
     TIMELINE = auto()
     CONTRAST = auto()
+    CLICK = auto()  # the button is down on a control
+    NUMBER = auto()
 
 
 class Command(Enum):
@@ -62,6 +64,8 @@ class State(NamedTuple):
     centre: tuple[float, float] = (0, 0)  # the image point mid-screen, unless fitted
     cursor: tuple[float, float] | None = None
     dragging: Drag | None = None
+    grabbed: tuple[str, ...] = ()  # the keys of the control on which the button went down
+    part_step: float = 0.0  # what a drag or the wheel has added to a number, short of a step
 
     axes: Axes = Axes()
     position: Position = Position()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sobelgl.core.axes import channel_axis
 
-NAMES = {"T": "t", "Z": "z", "C": "channel", "S": "channel", "R": "position"}
+NAMES = {"T": "t", "Z": "z", "C": "channel", "S": "channel", "R": "position", "#": "file"}
 
 
 class Position(NamedTuple):
@@ -16,10 +16,18 @@ class Position(NamedTuple):
     channel: int = 0
 
 
+class Label(NamedTuple):
+    """A frame's place along one axis, for the user to read."""
+
+    name: str
+    place: str  # such as 3/20
+    role: str  # the field of `Position` that moves along the axis
+
+
 class Axes(NamedTuple):
     """Depth is z, or else t, or else the last axis. Time counts through all that remain."""
 
-    letters: str = ""  # as in `Source.axes`
+    letters: str = ""  # as in `Source.axes`, or "#" for a run of files
     lengths: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()  # each axis's first index in the file, after a selection
     roles: tuple[str, ...] = ()  # the field of `Position` that moves along each axis
@@ -70,14 +78,13 @@ class Axes(NamedTuple):
             scale[role] *= length
         return Position(**at)
 
-    def labels(self, position: Position) -> list[tuple[str, str]]:
-        """Return a label such as ("t", "3/20") for each axis, counted as in the file."""
+    def labels(self, position: Position) -> list[Label]:
+        """Return a label for each axis that is longer than 1, counted as in the file."""
         labels = []
         for axis, index in enumerate(self.indices(position)):
-            start, length = self.starts[axis], self.lengths[axis]
-            unnamed = "frame" if self.roles[axis] == "depth" else "series"
-            place = f"{start + index + 1}/{start + length}"
-            labels += [(NAMES.get(self.letters[axis], unnamed), place)] * (length > 1)
+            start, length, role = self.starts[axis], self.lengths[axis], self.roles[axis]
+            name = NAMES.get(self.letters[axis], "frame" if role == "depth" else "series")
+            labels += [Label(name, f"{start + index + 1}/{start + length}", role)] * (length > 1)
         return labels
 
     def clamped(self, position: Position) -> Position:

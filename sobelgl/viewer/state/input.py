@@ -1,15 +1,30 @@
 """What the window's events, and the mouse among them, do to the state."""
 
-from sobelgl.gl.screen import Button, Closed, Dropped, Event, Key, Pointer, Resized, Wheel
-from sobelgl.viewer.state import Drag, Open, State, ask, camera, keys, seek, tuned, with_display
+from collections.abc import Sequence
+
+from sobelgl.gl.screen import Button, Closed, Dropped, Event, Key, Pointer, Resized, Unlinked, Wheel
+from sobelgl.viewer.state import (
+    Drag,
+    Open,
+    State,
+    ask,
+    camera,
+    controls,
+    keys,
+    seek,
+    tuned,
+    with_display,
+)
+from sobelgl.viewer.state.controls import Control
 
 ZOOM_PER_NOTCH = 2 ** (1 / 3)
 GRIP = 10  # how near the divider a press must be, at scale 1
 CONTRAST_DRAG = 200  # the distance that doubles the contrast, at scale 1
 
 
-def handle(state: State, event: Event) -> State:
-    """Return the state after an event."""
+def handle(state: State, event: Event, shown: Sequence[Control] = ()) -> State:
+    """Return the state after an event, given the controls that are on the screen."""
+    control = controls.under_cursor(state, shown)
     match event:
         case Key(name):
             return keys.press(state, name)
@@ -17,10 +32,16 @@ def handle(state: State, event: Event) -> State:
             return _move(state, x, y)
         case Pointer():
             return state if state.dragging else state._replace(cursor=None)
-        case Button(down, right):
-            return _start_drag(state, right) if down else state._replace(dragging=None)
-        case Wheel(notches):
-            return camera.zoom_to(state, camera.placement(state).zoom * ZOOM_PER_NOTCH**notches)
+        case Button(down=False):
+            return controls.release(state, control)
+        case Button(right=False) if control:
+            return controls.grab(state, control)
+        case Button(right=right):
+            return _start_drag(state, right)
+        case Wheel(notches, shift):
+            return _turn_wheel(state, notches, shift, control)
+        case Unlinked():
+            return state._replace(cursor=None, dragging=None)
         case Dropped(paths) if paths:
             return ask(state, Open(paths))
         case Dropped():
@@ -32,10 +53,19 @@ def handle(state: State, event: Event) -> State:
     return state
 
 
+def _turn_wheel(state: State, notches: float, shift: bool, control: Control | None) -> State:
+    steps = round(notches) or notches  # a browser's notch is only about 1, and a touchpad's less
+    if control:
+        return controls.step(state, control.keys, steps) if len(control.keys) > 1 else state
+    if shift:
+        return controls.step(state, keys.STEP_KEYS["depth"], -steps)
+    return camera.zoom_to(state, camera.placement(state).zoom * ZOOM_PER_NOTCH**notches)
+
+
 def _start_drag(state: State, right: bool) -> State:
     if state.cursor is None or state.cursor[1] >= camera.bar_top(state):
         return state
-    (x, y), state = state.cursor, state._replace(message="")
+    (x, y), state = state.cursor, state._replace(message="", help=False)
     if y >= camera.area(state)[1]:
         return _move(state._replace(dragging=Drag.TIMELINE), x, y)
     if right:
@@ -49,6 +79,8 @@ def _move(state: State, x: float, y: float) -> State:
     """Move the cursor, and whatever it drags."""
     across, down = (x - state.cursor[0], y - state.cursor[1]) if state.cursor else (0.0, 0.0)
     state, share = state._replace(cursor=(x, y)), x / max(1, state.window[0])
+    if state.dragging in (Drag.CLICK, Drag.NUMBER):
+        return controls.drag(state, across)
     if state.dragging == Drag.IMAGE:
         return camera.pan(state, across, down)
     if state.dragging == Drag.DIVIDER:

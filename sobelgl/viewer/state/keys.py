@@ -1,4 +1,4 @@
-"""The one table of keys. It drives the handlers, the help panel and the manual."""
+"""The one table of keys. It drives the handlers, the controls, the help panel and the manual."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sobelgl.filter import MEASURES
 from sobelgl.options import Auto
-from sobelgl.picture import COLOURS
+from sobelgl.picture import COLOURS, VIEWS
 from sobelgl.viewer.state import (
     Command,
     State,
@@ -28,7 +28,13 @@ from sobelgl.viewer.state import (
 )
 
 NOISE_KEY, SAVE_KEY = "n", "Ctrl+S"
-HELP_KEYS, QUIT_KEYS = ("h", "?"), ("Esc", "q")
+HELP_KEYS, QUIT_KEYS, KERNEL_KEYS = ("h", "?"), ("Esc", "q"), ("t", "s")
+STEP_KEYS = {  # back and on
+    "depth": ("Left", "Right"),
+    "time": ("Shift+Left", "Shift+Right"),
+    "channel": ("Down", "Up"),
+    "file": ("PageUp", "PageDown"),
+}
 CYCLED = tuple(name for name, measure in MEASURES.items() if not measure.ridges_of)
 
 
@@ -87,6 +93,10 @@ def _toggle_volume(state: State) -> State:
     return with_volume(state, not state.filter.spacing)
 
 
+def _next_view(state: State) -> State:
+    return with_view(state, _following(list(VIEWS), state.display.view))
+
+
 def _next_colours(state: State) -> State:
     return with_display(state, colours=_following(COLOURS, state.display.colours))
 
@@ -117,7 +127,8 @@ SECTIONS = {
         Binding(",", "lower threshold", partial(_higher_threshold, by=-1), Auto.ALL),
     ],
     "View": [
-        Binding("e", "edges, by the tuned kernel", _edges_by("tuned")),
+        Binding("w", "next view", _next_view),
+        Binding("e", "edges", _edges_by("tuned")),
         Binding("t", "edges, by the texture kernel", _edges_by("texture")),
         Binding("s", "edges, by the shared-memory kernel", _edges_by("shared")),
         Binding("i", "image", partial(with_view, view="image")),
@@ -139,6 +150,7 @@ SECTIONS = {
     "Frames": [
         Binding("Left", "frame or slice back", partial(step, by=-1)),
         Binding("Right", "frame or slice on", partial(step, by=1)),
+        Binding("Shift+wheel", "step through frames or slices"),
         Binding("Shift+Left", "time point back", partial(step_time, by=-1)),
         Binding("Shift+Right", "time point on", partial(step_time, by=1)),
         Binding("Home", "first frame or slice", partial(seek, depth=0)),
@@ -167,7 +179,21 @@ SECTIONS = {
     ],
 }
 
-_BINDINGS = {key: row for rows in SECTIONS.values() for row in rows for key in row.keys.split()}
+BINDINGS = {key: row for rows in SECTIONS.values() for row in rows for key in row.keys.split()}
+
+
+def unusable(state: State, several_files: bool) -> frozenset[str]:
+    """Return the keys that have nothing to act on."""
+    extent = state.axes.extent
+    usable = {
+        (*STEP_KEYS["depth"], "Shift+wheel", "Home", "End", "b"): extent.depth > 1,
+        STEP_KEYS["time"]: extent.time > 1,
+        STEP_KEYS["channel"]: extent.channel > 1,
+        STEP_KEYS["file"]: several_files,
+        ("Space",): extent.depth > 1 or state.streaming or state.frozen,
+        ("3", "A"): extent.depth > 1 or state.filter.spacing,
+    }
+    return frozenset(key for names, works in usable.items() if not works for key in names)
 
 
 def press(state: State, key: str) -> State:
@@ -176,7 +202,7 @@ def press(state: State, key: str) -> State:
     Shift and Caps Lock are ignored where they mean nothing.
     """
     names = (key, key.lower(), key.removeprefix("Shift+"))
-    key = next((name for name in names if name in _BINDINGS), "")
+    key = next((name for name in names if name in BINDINGS), "")
     if not key:
         return state
     # Quitting waits only for a save, and not even for that the second time.
@@ -195,12 +221,12 @@ def release_held(state: State) -> State:
 
 def _must_wait(state: State, key: str) -> bool:
     tuning = state.tuning
-    needs = Auto.ALL if tuning.from_frame else _BINDINGS[key].needs
+    needs = Auto.ALL if tuning.from_frame else BINDINGS[key].needs
     if key == SAVE_KEY and any(each.due & Auto.FILTER for each in state.tunings):
         return True
     return bool(state.requests or state.seeking_focus or tuning.due & needs)
 
 
 def _apply(state: State, key: str) -> State:
-    action = _BINDINGS[key].action
+    action = BINDINGS[key].action
     return action(state._replace(message="", dismissed=True)) if action else state
