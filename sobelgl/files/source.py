@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -26,7 +26,7 @@ class NotAnImage(InputError):
 
 
 StoredReader = Callable[[int], Stored]
-Opener = Callable[[], AbstractContextManager[StoredReader]]
+Opener = Callable[[], StoredReader]  # a reader holds no open file, so nothing closes it
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +126,8 @@ class Source:
             return frame
 
         with wrap_errors(self.path):
-            opened = self.opener()
-            read = opened.__enter__()
-        try:
-            yield checked
-        finally:
-            opened.__exit__(None, None, None)
+            read = self.opener()
+        yield checked
 
 
 class FileError(InputError):
@@ -185,8 +181,8 @@ def own_record(text: object) -> str:
 
 
 def stateless(read: StoredReader) -> Opener:
-    """Return the opener for a reader that keeps nothing open."""
-    return lambda: nullcontext(read)
+    """Return the opener for a reader that needs nothing prepared."""
+    return lambda: read
 
 
 @contextmanager

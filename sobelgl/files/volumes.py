@@ -82,8 +82,8 @@ def _kind(source: Source) -> str:
 
 def _volume(slices: list[Source]) -> Source:
     def read(index: int) -> Stored:
-        with slices[index].opener() as read_file:
-            return read_file(0)
+        read_file = slices[index].opener()
+        return read_file(0)
 
     paths = tuple(each.path for each in slices)
     described = stacked(slices, as_slices=True)

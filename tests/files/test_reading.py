@@ -47,8 +47,8 @@ def test_select(hyper, text, wanted, axes, starts, spacing, interval):
 
 def test_select_reads_nothing_else(hyper):
     source, asked = only(hyper, select=parse_select("t=2,c=2")), []
-    with source.opener() as read:
-        frames_of(replace(source, opener=stateless(lambda n: asked.append(n) or read(n))))
+    read = source.opener()
+    frames_of(replace(source, opener=stateless(lambda n: asked.append(n) or read(n))))
     assert asked == [9, 11, 13, 15]
 
 

@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -119,8 +118,7 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: 
         offset = data + index * prod(shape[-2:]) * abs(bits) // 8
         return as_stored(open_stream().array(offset, shape[-2:], np.dtype(TYPES[bits])))
 
-    @contextmanager
-    def open_tiles() -> Iterator[StoredReader]:
+    def open_tiles() -> StoredReader:
         def read(index: int) -> Stored:
             check(index)
             place = (*map(int, np.unravel_index(index, shape[:-2])), slice(None), slice(None))
@@ -132,10 +130,10 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: 
         file: BinaryIO = stream.open(start, end - start)
         if isinstance(stream, Inflated):  # astropy jumps back before each tile
             file = BytesIO(file.read(end - start))
-        with fits.open(
+        units = fits.open(
             file, memmap=False, do_not_scale_image_data=True, ignore_missing_simple=True
-        ) as units:
-            yield read
+        )
+        return read
 
     opener = open_tiles if tiled else stateless(read_plain)
     value_unit = str(optional(header, "BUNIT") or "").strip()

@@ -103,8 +103,7 @@ def sources(
             for band, samples, gaps in zip(chosen, pixels, missing, strict=True)
         ]
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         verify()
         for file in beside:
             if file.suffix.lower() == ".msk":
@@ -117,7 +116,7 @@ def sources(
             with lock:
                 return latest(index // size)[index % size]
 
-        yield read
+        return read
 
     return [
         Source(

@@ -1,7 +1,6 @@
 """NumPy's own format. It is never memory-mapped: a file that shrank would kill the process."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -58,14 +57,12 @@ def source(path: Path, header: NpyHeader, open_stream: Callable[[], Stream]) -> 
     shape, frame_shape = colour_axes(header.shape)
     frame_bytes = prod(frame_shape) * header.dtype.itemsize
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         read = partial(open_stream().array, dtype=header.dtype)
         if header.fortran_order:  # each frame is spread over the whole file
             whole = read(header.data, header.shape[::-1]).T
-            yield lambda index: Stored(whole[np.unravel_index(index, shape[:-2])])
-        else:
-            yield lambda index: Stored(read(header.data + index * frame_bytes, frame_shape))
+            return lambda index: Stored(whole[np.unravel_index(index, shape[:-2])])
+        return lambda index: Stored(read(header.data + index * frame_bytes, frame_shape))
 
     return Source((path,), shape, header.dtype, opener)
 

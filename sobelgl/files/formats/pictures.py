@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -66,11 +65,9 @@ def sources(path: Path) -> list[Source]:
         if header.format == "SGI" and opening[3] == 2:
             raise InputError("16-bit SGI would be read at 8 bits; convert it to TIFF or PNG")
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         if header.mode == "P" and frames == 1 and not codec:
-            yield lambda index: indexed(path.read_bytes(), orientation)
-            return
+            return lambda index: indexed(path.read_bytes(), orientation)
         data = path.read_bytes()
         # An unfinished download can be its full length, and OpenJPEG would decode the zeros.
         if header.format == "JPEG2000" and data.rfind(CODE_STREAM_END) < data.find(FIRST_TILE):
@@ -81,7 +78,7 @@ def sources(path: Path) -> list[Source]:
             frame = (decoded if frames > 1 else decoded[None]).__getitem__
         else:
             frame = _Animation(_open(BytesIO(data))).frame
-        yield lambda index: Stored(oriented(frame(index), orientation))
+        return lambda index: Stored(oriented(frame(index), orientation))
 
     return [Source((path,), shape, dtype, opener, "T", geometry=geometry)]
 

@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -72,17 +72,15 @@ def sources(path: Path) -> list[Source]:
     if metric:
         geometry = from_density(*oriented_size(x * 0.0254, y * 0.0254, orientation), "inch")
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         if frames + hidden > 1:  # they are drawn over one another, and so decoded together
             animation = imagecodecs.apng_decode(_verified(path))
-            yield lambda index: Stored(oriented(animation[index], orientation))
-        elif header.colour == PALETTE:
+            return lambda index: Stored(oriented(animation[index], orientation))
+        if header.colour == PALETTE:
             from sobelgl.files.formats.pictures import indexed
 
-            yield lambda index: indexed(_verified(path), orientation)
-        else:
-            yield lambda index: Stored(oriented(decode(path.read_bytes()), orientation))
+            return lambda index: indexed(_verified(path), orientation)
+        return lambda index: Stored(oriented(decode(path.read_bytes()), orientation))
 
     shape = frames + hidden, *oriented_size(header.height, header.width, orientation)
     dtype = np.dtype("u2" if header.bits > 8 else "u1")

@@ -1,7 +1,5 @@
 """JPEG XL, SPE and BSDF, whose libraries tell a file's size only by decoding all of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -37,9 +35,8 @@ def _arrays(path: Path, version: object) -> list[np.ndarray]:
 def _source(path: Path, part: int, array: np.ndarray) -> Source:
     shape, frame_shape = colour_axes(array.shape)
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         frames = _arrays(path, stamp(path))[part].reshape(-1, *frame_shape)
-        yield lambda index: Stored(frames[index])
+        return lambda index: Stored(frames[index])
 
     return Source((path,), shape, array.dtype, opener)

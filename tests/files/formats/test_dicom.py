@@ -320,8 +320,8 @@ def test_pydicoms_own_files_are_read_as_it_reads_them():
         except Exception:
             continue
         source = only(path)
-        with source.opener() as read:
-            got = np.array([read(index).samples for index in range(source.frames)])
+        read = source.opener()
+        got = np.array([read(index).samples for index in range(source.frames)])
         same(got.reshape(wanted.shape), wanted)
         compared += 1
     assert compared > 40

@@ -196,8 +196,8 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
 
     def read(index: int) -> Stored:
         file, number, _, slope, intercept = planes[index]
-        with file.opener() as read_file:
-            stored = read_file(number)
+        read_file = file.opener()
+        stored = read_file(number)
         if scaled or file.dtype.kind == "f":
             return stored._replace(slope=slope, offset=intercept)
         if one_level:

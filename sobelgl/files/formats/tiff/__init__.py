@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
@@ -135,8 +135,7 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
     # A microscope's colour table is how a channel is shown, not what was measured.
     convert = _converter(key, palettes=not series.is_microscopy(tif))
 
-    @contextmanager
-    def opener() -> Iterator[StoredReader]:
+    def opener() -> StoredReader:
         lock, latest = threading.Lock(), lru_cache(1)(lambda number: pages[number].read())
 
         def read(index: int) -> Stored:
@@ -165,7 +164,7 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
                 intercept=values.intercept,
             )
 
-        yield read
+        return read
 
     # Tifffile follows links, so its name for this file may be another.
     real = Path(os.path.realpath(path))
