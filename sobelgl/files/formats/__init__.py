@@ -5,7 +5,6 @@ A module that reads has `sources(path)`. If its files are the slices of a series
 `write(file, target, bands)`. It may have `encode(target, band)`, for any thread to call first.
 """
 
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -40,16 +39,11 @@ class Format(NamedTuple):
 
     def load_reader(self) -> ModuleType:
         """Import and return the module that reads it."""
-        return _module(self.reader)
+        return import_module(f"{__name__}.{self.reader}")
 
     def load_writer(self) -> ModuleType:
         """Import and return the module that writes it."""
-        return _module(self.writer.module)
-
-
-@cache
-def _module(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+        return import_module(f"{__name__}.{self.writer.module}")
 
 
 _DICOM = rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0(UL|CS|UI|OB|.\0\0\0)"
