@@ -172,14 +172,10 @@ def even_step(steps: Any) -> float:
     return mean if mean and np.allclose(steps, mean, rtol=0.02) else 0.0
 
 
-def unit_name(text: object) -> str:
-    """Return the standard spelling of a unit of length or time, or an unknown unit as it is."""
-    return _respelt(str(text).strip())
-
-
 @lru_cache(64)
-def _respelt(given: str) -> str:
-    name = given
+def unit_name(text: str) -> str:
+    """Return the standard spelling of a unit of length or time, or an unknown unit as it is."""
+    name = given = text.strip()
     for pattern, symbol in SPELLINGS.items():
         name = re.sub(pattern, symbol, name, flags=re.IGNORECASE)
     return name if name in MICRONS or name in SECONDS or not name else given
@@ -201,12 +197,12 @@ def magnitude(value: Any) -> float:
 
 def microns(value: object, unit: object) -> float:
     """Convert a length to microns. Return 0 if the value or the unit is unusable."""
-    return magnitude(value) * MICRONS.get(unit_name(unit), 0)
+    return magnitude(value) * MICRONS.get(unit_name(str(unit)), 0)
 
 
 def seconds(value: object, unit: object) -> float:
     """Convert a time to seconds. Return 0 if the value or the unit is unusable."""
-    return magnitude(value) * SECONDS.get(unit_name(unit), 0)
+    return magnitude(value) * SECONDS.get(unit_name(str(unit)), 0)
 
 
 def from_microns(x: float, y: float, z: float = 0, interval: float = 0) -> Geometry:
