@@ -3,10 +3,10 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from html import escape
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def write(target: Target, bands: Iterator[Any], overwrite: bool) -> None:
         transaction.write(target, bands)
 
 
-class Transaction:
+class Transaction(AbstractContextManager["Transaction"]):
     """Writes hidden files, and renames them all when its `with` block ends without an error.
 
     Several threads may write at once. Raises FileError if a file cannot be written or replaced.
@@ -82,9 +82,6 @@ class Transaction:
     def __init__(self, overwrite: bool) -> None:
         self._overwrite = overwrite
         self._pending: dict[Path, Path] = {}  # each final name, and its hidden file
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         try:

@@ -37,8 +37,7 @@ def write(file: BinaryIO, target: Target, bands: Iterator[np.ndarray]) -> None:
     zipped = target.format.name.endswith(".gz")
     with igzip.IGzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
         stream.write(opening.getvalue().ljust(header.get_data_offset(), b"\0"))
-        for piece in pieces:
-            stream.write(piece)
+        stream.writelines(pieces)
 
 
 def assumptions(target: Target) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Reads PNG, animated too, with libpng, since Pillow has no 16-bit colour."""
 
-import os
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -134,7 +133,7 @@ def _inflated_first(data: bytes, header: PngHeader, size: int) -> np.ndarray:
 
 def _chunks(file: BinaryIO) -> Iterator[Chunk]:
     """Yield each chunk, with the file positioned at its content."""
-    file.seek(8, os.SEEK_SET)
+    file.seek(8)
     while len(opening := file.read(8)) == 8:
         chunk = Chunk(opening[4:], file.tell(), file.tell() + int.from_bytes(opening[:4]))
         if chunk.name == b"IEND":

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import lru_cache, partial
 from math import prod
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from sobelgl.files.source import stamp
 
 GZIP, DEFLATE = 31, -15  # zlib's `wbits` for each
 MARK_SPACING = 1 << 20  # the least bytes between marks; it grows, as each takes about 64 KiB
+_offset = attrgetter("offset")
 
 
 class Stream:
@@ -119,10 +121,6 @@ class Inflated(Stream):
     def verify(self) -> None:
         """Inflate to the end, where the checksum is. Raises InputError if it is wrong."""
         self.read(2**62, 1)
-
-
-def _offset(mark: _Mark) -> int:
-    return mark.offset
 
 
 class _Part(io.RawIOBase):
