@@ -53,7 +53,7 @@ _PICTURES = rb"GIF8[79]a|RIFF....WEBP|\0\0\0\x0cjP|\xff\x4f\xff\x51|....ftypavi"
 
 _INTEGERS = "uint8", "uint16"
 _TIFF_WRITER = Writer("tiff.writer", stacks=True, floats=True, record=True, compressed=_INTEGERS)
-_PNG_WRITER = Writer("png_writer", colour=True, record=True, compressed=_INTEGERS)
+_PNG_WRITER = Writer("png", colour=True, record=True, compressed=_INTEGERS)
 _JPEG_WRITER = _PNG_WRITER._replace(module="jpeg", lossy=True, max_side=65500)
 _FITS_WRITER = Writer("fits_writer", stacks=True, parts=True, floats=True, record=True)
 _NIFTI_WRITER = Writer("nifti_writer", stacks=True, grid=True, floats=True, record=True)

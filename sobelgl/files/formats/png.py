@@ -1,4 +1,8 @@
-"""Reads PNG, animated too, with libpng, since Pillow has no 16-bit colour."""
+"""Reads PNG, animated too, with libpng, since Pillow has no 16-bit colour.
+
+Results are compressed a band at a time so that every core can help. libpng takes a whole image on
+one thread, and is three times slower for the same size.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -9,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
-from isal import igzip_lib
+from isal import igzip_lib, isal_zlib
 
 from sobelgl.core.errors import InputError
 from sobelgl.files.formats import geo
@@ -18,12 +22,16 @@ from sobelgl.files.formats.streams import Stream
 from sobelgl.files.geometry import Geometry, from_density
 from sobelgl.files.normalise import Stored, exif_orientation, oriented, oriented_size
 from sobelgl.files.source import Source, StoredReader, own_record
+from sobelgl.files.write import Target
 
-PALETTE, CHANNELS = 3, {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type
+GREY, RGB, PALETTE = 0, 2, 3
+CHANNELS = {GREY: 1, RGB: 3, 4: 2, 6: 4}  # by colour type
 SUB = 1  # the filter that stores each byte less the same byte of the pixel before
 TEXT_CHUNKS = b"tEXt", b"zTXt", b"iTXt", b"iCCP", b"tIME"  # damage in these changes no sample
 FRAME_BYTES = 38  # the least size of a frame's chunks
 SHORTCUT_BYTES = range(1 << 14, 1 << 28)  # the sizes of image at which ISA-L is quicker
+
+Deflated = tuple[np.ndarray, bytes]  # the filtered rows, and their compressed form
 
 
 class PngHeader(NamedTuple):
@@ -141,3 +149,36 @@ def _chunks(file: BinaryIO) -> Iterator[Chunk]:
         yield chunk
         file.seek(chunk.end + 4)
     raise InputError("the file is cut short")
+
+
+def encode(target: Target, band: np.ndarray) -> Deflated:
+    """Filter and compress a band."""
+    samples = band.astype(band.dtype.newbyteorder(">"), copy=False).view(np.uint8)
+    samples = samples.reshape(len(band), -1)
+    pixel = samples.shape[1] // target.shape[1]  # bytes
+    rows = np.empty((len(band), 1 + samples.shape[1]), np.uint8)
+    rows[:, 0], rows[:, 1 : 1 + pixel] = SUB, samples[:, :pixel]
+    np.subtract(samples[:, pixel:], samples[:, :-pixel], out=rows[:, 1 + pixel :])
+    # A flush ends on a byte without ending the stream, so the bands can simply be joined.
+    deflate = isal_zlib.compressobj(1, wbits=-15)
+    return rows, deflate.compress(rows.data) + deflate.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+def write(file: BinaryIO, target: Target, bands: Iterator[Deflated]) -> None:
+    """Write one frame, with the record in a text chunk."""
+
+    def chunk(name: bytes, data: bytes) -> None:
+        check = isal_zlib.crc32(data, isal_zlib.crc32(name))
+        file.writelines([struct.pack(">I", len(data)), name, data, struct.pack(">I", check)])
+
+    file.write(b"\x89PNG\r\n\x1a\n")
+    bits, kind = 8 * np.dtype(target.dtype).itemsize, RGB if target.coloured else GREY
+    chunk(b"IHDR", struct.pack(">IIBBBBB", target.shape[1], target.shape[0], bits, kind, 0, 0, 0))
+    if target.record:
+        chunk(b"tEXt", b"Software\0" + target.record.encode())
+    opening, checksum = b"\x78\x01", isal_zlib.adler32(b"")
+    for rows, deflated in bands:
+        chunk(b"IDAT", opening + deflated)
+        opening, checksum = b"", isal_zlib.adler32(rows.data, checksum)
+    chunk(b"IDAT", b"\x03\x00" + struct.pack(">I", checksum))  # an empty last block
+    chunk(b"IEND", b"")
