@@ -5,7 +5,6 @@ A module that reads has `sources(path)`. If its files are the slices of a series
 `write(file, target, bands)`. It may have `encode(target, band)`, for any thread to call first.
 """
 
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -40,16 +39,11 @@ class Format(NamedTuple):
 
     def load_reader(self) -> ModuleType:
         """Import and return the module that reads it."""
-        return _module(self.reader)
+        return import_module(f"{__name__}.{self.reader}")
 
     def load_writer(self) -> ModuleType:
         """Import and return the module that writes it."""
-        return _module(self.writer.module)
-
-
-@cache
-def _module(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+        return import_module(f"{__name__}.{self.writer.module}")
 
 
 _DICOM = rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0(UL|CS|UI|OB|.\0\0\0)"
@@ -59,7 +53,7 @@ _PICTURES = rb"GIF8[79]a|RIFF....WEBP|\0\0\0\x0cjP|\xff\x4f\xff\x51|....ftypavi"
 
 _INTEGERS = "uint8", "uint16"
 _TIFF_WRITER = Writer("tiff.writer", stacks=True, floats=True, record=True, compressed=_INTEGERS)
-_PNG_WRITER = Writer("png_writer", colour=True, record=True, compressed=_INTEGERS)
+_PNG_WRITER = Writer("png", colour=True, record=True, compressed=_INTEGERS)
 _JPEG_WRITER = _PNG_WRITER._replace(module="jpeg", lossy=True, max_side=65500)
 _FITS_WRITER = Writer("fits_writer", stacks=True, parts=True, floats=True, record=True)
 _NIFTI_WRITER = Writer("nifti_writer", stacks=True, grid=True, floats=True, record=True)
