@@ -124,7 +124,7 @@ def with_show(
             finish()
         swaps.clear()
         both = mean_time(lambda: (step(), viewer.show(array)), finish, 1.5)
-        between, refresh = float(np.diff(swaps).mean()), viewer._window.period
+        between, refresh = float(np.diff(swaps).mean()), viewer._session.screen.period
     return both, Row(f"{name}, between frames", size(array.shape), between, "a refresh", refresh)
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sobelgl.interop.pixel_buffer import PixelBuffer
     from sobelgl.viewer.live import Viewer
 
-__version__ = "0.3.0"
+__version__ = "0.4.0.dev0"
 __all__ = ["PixelBuffer", "SobelError", "Viewer", "choose", "sobel"]
 
 # Each name is imported on first use, so that `import sobelgl` loads no OpenGL, CUDA or LLVM.

@@ -28,3 +28,4 @@ screen = _needs(
 )
 bindings = _needs(find_spec("cuda") and find_spec("cuda.bindings"), "cuda-bindings and NVRTC")
 chromium = _needs(shutil.which("chromium") and find_spec("playwright"), "Chromium and Playwright")
+jupyter = _needs(find_spec("jupyterlab") and find_spec("anywidget"), "JupyterLab and anywidget")

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sobelgl.cli.arguments import DONE, Arguments
+from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.cli.terminal import rate
 from sobelgl.core.errors import Cleanup, printable
 from sobelgl.engines import start_engine
@@ -14,7 +14,7 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
     """Show the sources until the user quits, and return the exit status."""
     open_engine = start_engine(arguments.backend, arguments.device)
     # OpenGL loads while CUDA starts. The screen comes first, as it explains a missing library.
-    window, _ = open_screen(arguments.serve, vsync=not arguments.frames)
+    window = open_screen(arguments.serve, vsync=not arguments.frames)
     from sobelgl.viewer.feeds.files import FileFeed
     from sobelgl.viewer.loop import Loop
     from sobelgl.viewer.state import starting
@@ -35,7 +35,7 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
         loop.wait()
         if arguments.frames and loop.seconds:
             print(rate(arguments.frames, loop.seconds))
-    return DONE
+    return STOPPED if saver.unsaved else DONE
 
 
 def _print_command(command: str) -> None:

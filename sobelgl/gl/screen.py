@@ -86,6 +86,8 @@ class Screen(ABC):
     period: float = 1 / 60  # seconds from one refresh to the next
     polled = inf  # when events were last taken in, by `time.monotonic`, if they need polling
     lacking: frozenset[str] = frozenset()  # the names in the table of keys that do not work on it
+    url: str | None = None  # the address at which a browser shows it
+    has_input_while_waiting = True  # a notebook's cell has none until it has ended
 
     def __init__(self, most_events: int | None = None) -> None:
         self.awake = threading.Event()  # set by each event, and by any thread that has new work
@@ -104,6 +106,9 @@ class Screen(ABC):
     def poll(self, timeout: float = 0) -> None:
         """Take in events, after sleeping up to `timeout` seconds for one."""
         time.sleep(timeout)
+
+    def keep(self) -> None:  # noqa: B027
+        """Store the picture that is on it, if it is part of a document."""
 
     @abstractmethod
     def close(self) -> None:

@@ -44,6 +44,7 @@ class Display(NamedTuple):
     colours: str = COLOURS[0]
     divider: float = 0.5  # as a share of the width
     upright: bool = False  # whether rows that are stored bottom-up are turned over
+    dark_on_bright: bool = True  # outlines are dark over a bright image, unlike those of 0.3.0
 
     @property
     def layers(self) -> View:

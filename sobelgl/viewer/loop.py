@@ -46,8 +46,13 @@ class Loop:
         self.state, self.running = state, True
         self.seconds: float | None = None
         self._ended = threading.Event()
-        # A daemon, or a program that forgets to close it would never reach its exit handlers.
-        threading.Thread(target=self._run, name="sobelgl-window", daemon=True).start()
+        self._settled: threading.Event | None = None  # what the main thread is waiting for
+        try:
+            # A daemon, or a program that forgets to close it would never reach its exit handlers.
+            threading.Thread(target=self._run, name="sobelgl-window", daemon=True).start()
+        except KeyboardInterrupt:  # the thread may have started, and nothing else could end it
+            self.running = False
+            raise
 
     # On the main thread.
 
@@ -59,6 +64,13 @@ class Loop:
         except BaseException:  # Ctrl-C
             self._saver.abandon()
             raise
+
+    def settle(self) -> None:
+        """Wait until the feed's newest frame has been drawn, with its automatic values."""
+        self._settled = settled = threading.Event()
+        self._window.awake.set()
+        while self.running and not settled.wait(TICK):
+            pass
 
     def close(self) -> None:
         """End the loop after its current frame, and raise the error that stopped it, if any."""
@@ -101,6 +113,7 @@ class Loop:
         window, scene, drawn, refresh = self._window, Scene(), self.state, 0.0
         while self.running:
             window.awake.clear()
+            settled = self._settled  # first, so that this turn sees all that came before it
             for event in window.events():
                 self.state = handle(self.state, event, renderer.overlay.controls)
                 if isinstance(event, Exposed):
@@ -122,7 +135,10 @@ class Loop:
             if drawn.awaits_mask:  # as in a channel that was not on the screen
                 scene = scene._replace(picture=None, arrived=False)
             # Pause even with nothing to draw, or a program's arrays would keep the loop busy.
-            if hidden or renderer.refresh(drawn, scene) or not scene.picture:
+            pause = hidden or renderer.refresh(drawn, scene) or not scene.picture
+            if settled and self._tuner.idle and not self.state.held_keys:
+                settled.set()
+            if pause:
                 refresh = max(refresh + window.period, time.monotonic())
                 time.sleep(max(0.0, refresh - time.monotonic()))
             playing = self.state.playing and scene.arrived

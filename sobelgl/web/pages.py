@@ -47,10 +47,11 @@ class Client:
 
     def __init__(self) -> None:
         self.in_flight, self.gone = 0, False
+        self.told: Status | None = None
 
 
 class Broadcast:
-    """The newest picture and status. Any thread may call it, but only `serve` waits."""
+    """The newest picture and status. Any thread may call it."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -69,26 +70,39 @@ class Broadcast:
             page.in_flight, page.gone = max(0, page.in_flight - 1), gone
             self._changed.notify_all()
 
+    def repeat_status(self, page: Client) -> None:
+        """Send a page the status again, which shows it that its link works."""
+        with self._changed:
+            page.told = None
+            self._changed.notify_all()
+
+    def wait_for_end(self, seconds: float) -> bool:
+        """Sleep, but only until the viewer has ended, and return whether it has."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self.status.ended, seconds)
+
     def serve(self, page: Client, send: Callable[[bytes | Status], object]) -> None:
         """Send a page each change, until it has gone or the viewer has ended."""
-        told: Status | None = None
         shown: Screenshot | None = None
         is_exact = False
-        while not (page.gone or (told and told.ended)):
+        while not page.gone:
             with self._changed:
                 shot, status = self.shot, self.status
                 outdated = shot is not shown or not is_exact
-                ready = shot and outdated and page.in_flight < MOST_IN_FLIGHT
+                ready = shot and outdated and (page.in_flight < MOST_IN_FLIGHT or status.ended)
                 rest = shot.still_at - time.monotonic() if shot and not status.ended else 0
                 if ready and (shot is not shown or rest <= 0):
                     page.in_flight += 1
                 else:
                     shot = None
-                    if status == told and not page.gone:
+                    if status == page.told and not page.gone:
                         self._changed.wait(rest if ready else None)
                         continue
             if shot:
                 shown, is_exact = shot, rest <= 0
                 send(shot.exact if is_exact else shot.quick)
-            if status != told:
-                send(told := status)
+            if status != page.told:
+                page.told = status
+                send(status)
+                if status.ended:
+                    return

@@ -37,8 +37,8 @@ def event_of(message: Any) -> Event:
                 return Pointer(None)
             case ["button", bool(down), bool(right)]:
                 return Button(down, right)
-            case ["wheel", notches] if abs(notches) <= MAX_NOTCHES:
-                return Wheel(notches)
+            case ["wheel" | "Shift+wheel" as name, notches] if abs(notches) <= MAX_NOTCHES:
+                return Wheel(notches, shift=name != "wheel")
             case ["size", int(width), int(height), scale] if (
                 0 < min(width, height) <= max(width, height) <= MAX_SIDE and 0.25 <= scale <= 8
             ):
@@ -48,6 +48,8 @@ def event_of(message: Any) -> Event:
 
 class WebScreen(Screen):
     """The part of a browser's screen that does not depend on how its pages are reached."""
+
+    lacking = frozenset({"drop"})
 
     def __init__(self) -> None:
         super().__init__(MOST_EVENTS)

@@ -9,9 +9,11 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from sobelgl.core.errors import InputError, one_line
-from sobelgl.gl.screen import Resized
+from sobelgl.gl.screen import Resized, Unlinked
 from sobelgl.web import NEEDS_EXTRA
 from sobelgl.web.pages import Client, Status
 from sobelgl.web.screen import MAX_BYTES, WebScreen, event_of
@@ -39,12 +41,14 @@ class Server(WebScreen):
         super().__init__()
         self._path, self._lock = f"/?token={secrets.token_urlsafe(24)}", threading.Lock()
         self._senders: set[threading.Thread] = set()
+        self._sockets: WeakSet[socket.socket] = WeakSet()
         try:
             server = serve(
                 self._receive,
                 HOST,
                 port,
                 process_request=self._respond,
+                create_connection=self._connection,  # type: ignore[arg-type]
                 max_size=MAX_BYTES,
                 compression=None,
                 ping_interval=None,
@@ -61,7 +65,7 @@ class Server(WebScreen):
         self.url = f"http://{HOST}:{self._port}{self._path}"
         threading.Thread(target=server.serve_forever, name="sobelgl-server", daemon=True).start()
         self.cleanup.defer(server.shutdown)
-        self.cleanup.defer(self._wait_for_senders)
+        self.cleanup.defer(self._hang_up)
 
     @property
     def directions(self) -> str:
@@ -69,17 +73,28 @@ class Server(WebScreen):
         forward = f"ssh -N -L {self._port}:{HOST}:{self._port} {socket.gethostname()}"
         return f"Open {self.url}\nFrom another machine, first run: {forward}"
 
-    def _wait_for_senders(self) -> None:
+    def _connection(self, accepted: socket.socket, *rest: Any, **options: Any) -> ServerConnection:
+        with self._lock:
+            self._sockets.add(accepted)
+        return ServerConnection(accepted, *rest, **options)
+
+    def _hang_up(self) -> None:
+        """Let the pages hear of the end, and then cut off those that are silent or do not read."""
         deadline = time.monotonic() + CLOSE_SECONDS
         for sender in tuple(self._senders):
             sender.join(max(0, deadline - time.monotonic()))
+        with self._lock:
+            for each in self._sockets:
+                with suppress(OSError):  # it has closed already
+                    each.shutdown(socket.SHUT_RDWR)
 
     def _respond(self, connection: ServerConnection, request: Request) -> Response | None:
         """Refuse a request, answer it with the page, or return None to accept a WebSocket."""
         headers = request.headers
-        own = [f"http://{host}" for host in headers.get_all("Host")]  # SSH may change the port
+        hosts = headers.get_all("Host")  # SSH may change the port, and a proxy the scheme too
+        own = ([f"{scheme}://{host}" for host in hosts] for scheme in ("http", "https"))
         has_token = secrets.compare_digest(ascii(request.path), ascii(self._path))
-        if not has_token or headers.get_all("Origin") not in ([], own):
+        if not has_token or headers.get_all("Origin") not in ([], *own):
             advice = "Open the address that sobelgl printed."
             return connection.respond(HTTPStatus.FORBIDDEN, advice)
         if "Upgrade" in headers:
@@ -108,16 +123,20 @@ class Server(WebScreen):
         with self._lock:
             sender.start()
             self._senders.add(sender)
+        self.post(Unlinked())  # its last connection may have hung, and still seem open
         try:
             for text in connection:
                 if (message := json.loads(text)) == ["drawn"]:
                     self.broadcast.acknowledge(page)
+                elif message == ["ping"]:
+                    self.broadcast.repeat_status(page)
                 else:
                     self.post(event_of(message))
         except ValueError:
             connection.close(CloseCode.POLICY_VIOLATION, "not a key, the mouse or a size")
         finally:
             self.broadcast.acknowledge(page, gone=True)
+            self.post(Unlinked())
             with self._lock:
                 self._senders.remove(sender)
                 if not self._senders:

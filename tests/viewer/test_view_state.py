@@ -19,7 +19,7 @@ from sobelgl.filter import Filter
 from sobelgl.gl.screen import Pointer, Wheel, latin
 from sobelgl.options import Auto, Options
 from sobelgl.picture import Recipe
-from sobelgl.viewer.drawing import overlay, panels
+from sobelgl.viewer.drawing import panels, status
 from sobelgl.viewer.feeds.file_stack import Prefetcher
 from sobelgl.viewer.state import Command, State, as_drawn, camera, fitted_to, keys, starting
 from sobelgl.viewer.state.axes import Axes, Position
@@ -79,8 +79,8 @@ def test_contrast_ignores_hot_pixels_and_flat_frames_have_one():
     ],
 )
 def test_the_readout_is_the_files_own_value(samples, shown, value):
-    fields = overlay.readout(Frame(samples, **shown), 0, 0, Recipe())
-    assert dict(fields)["value"] == value
+    fields = status.readout(Frame(samples, **shown), 0, 0, Recipe())
+    assert fields[2][:2] == ("value", value)
 
 
 def test_the_histogram_shows_where_strength_clips():
@@ -108,7 +108,8 @@ def test_every_frame_has_one_position(axes):
 
 def test_axes_are_named_and_counted_as_the_file_counts():
     axes = Axes.of("RTZC", (2, 20, 3, 1), (0, 0, 4, 0))
-    assert axes.labels(Position(1, 22)) == [("position", "2/2"), ("t", "3/20"), ("z", "6/7")]
+    labels = [label[:2] for label in axes.labels(Position(1, 22))]
+    assert labels == [("position", "2/2"), ("t", "3/20"), ("z", "6/7")]
     assert (axes.played, Axes.of("RT", (2, 9)).played) == ("time", "depth")
 
 

@@ -1,7 +1,18 @@
 import os
+import shutil
 
 import pytest
 from screen import App
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-sandbox"]
+        )
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
 """The page, in Chromium."""
 
-import base64
-import shutil
-
 import imagecodecs
 import needs
 import numpy as np
 import pytest
+from canvas import looks, shows
 from frames import edges, noise
 from screen import AREA, BAR, HEIGHT, TIMELINE, WIDTH, as_screen, eventually
 
@@ -14,16 +12,6 @@ pytestmark = [needs.egl, needs.chromium]
 
 FRAME = noise((AREA, WIDTH)) % 1177
 OPTIONS = "--serve", "0", "--strength", "9", "--backend", "cpu"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--no-sandbox"]
-        )
 
 
 @pytest.fixture
@@ -43,24 +31,6 @@ def tab(browser):
     for page in pages:
         page.close()
     assert not problems
-
-
-def drawn(page):
-    url = page.evaluate("document.querySelector('canvas').toDataURL()")
-    return imagecodecs.png_decode(base64.b64decode(url.partition(",")[2]))[..., :3]
-
-
-def looks(page, test):
-    def check():
-        pixels = drawn(page)
-        assert test(pixels)
-        return pixels
-
-    return eventually(check)
-
-
-def shows(page, wanted):
-    looks(page, lambda pixels: np.array_equal(pixels[: len(wanted), :, 0], as_screen(wanted)))
 
 
 def titled(page, text):

@@ -178,25 +178,3 @@ def test_a_port_in_use_and_a_missing_extra_are_clear_errors(serving):
         "import sys, sobelgl.cli.main as m; sys.modules['websockets'] = None; m.main(['--serve'])"
     )
     assert 'pip install ".[web]"' in serving("-c", without).finish()[1]
-
-
-def test_a_cell_is_sent_pictures_unasked_and_takes_keys(serving):
-    pytest.importorskip("anywidget")
-    program = """
-import sys, time, types, IPython, imagecodecs, numpy as np, sobelgl
-IPython.get_ipython = lambda: types.SimpleNamespace(kernel=object())
-import sobelgl.web.widget as module
-module.display = (shown := []).append
-viewer = sobelgl.Viewer(backend="cpu")
-viewer.show(np.eye(50))
-viewer.wait()
-(widget,) = shown
-while not widget.picture.startswith(b"\\x89PNG"):
-    time.sleep(0.01)
-assert imagecodecs.imread(widget.picture).shape == (540, 960, 3) and viewer.url is None
-viewer._window._receive(widget, ["key", "Esc", 27], [])
-while not widget.status["ended"]:
-    time.sleep(0.01)
-assert not viewer.show(np.eye(50))
-"""
-    assert serving("-c", program).finish() == (0, "")

@@ -5,16 +5,17 @@ worker reads it. So three copies are enough, plus one for each worker that is be
 """
 
 import threading
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, cast
 
 import numpy as np
 
 from sobelgl.arrays.copies import DeviceCopy, HostCopy
+from sobelgl.arrays.gpu import GpuArray
 from sobelgl.core.axes import depth_axis, slices_around
 from sobelgl.core.errors import Cleanup
+from sobelgl.engines.cuda.engine import CudaEngine
 from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.normalise import Stored
 from sobelgl.files.source import Source, stateless
@@ -25,7 +26,6 @@ from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.tasks import Workers
 
 Copy = HostCopy | DeviceCopy
-Kind = TypeVar("Kind", HostCopy, DeviceCopy)
 
 
 class ArrayStack:
@@ -76,7 +76,7 @@ class ArrayFeed:
         self._free: list[Copy] = []
         self._awaited = True  # the loop came for an array, and found none
         self._announced = False  # the loop has been woken, and has not come since
-        self._copies = Cleanup()
+        self._copies: list[Copy] = []
         self._retired: list[ArrayStack] = []
         self._scene = Scene(name=name)
         self._shown: tuple[Position, int] | None = None  # the position and halo of the picture
@@ -90,10 +90,29 @@ class ArrayFeed:
 
     def release(self) -> None:
         """Free the copies."""
-        self._copies.close()
+        self._scene = Scene()  # its picture may be a view of one
+        with Cleanup() as cleanup:
+            for copy in self._copies:
+                cleanup.defer(copy.close)
 
-    def spare(self, kind: type[Kind], new: Callable[[], Kind]) -> Kind:
-        """Return a copy that nothing reads, to be filled and then given to `put`."""
+    def put(self, array: Any, nodata: float | None, colour: bool, letters: str) -> None:
+        """Copy a `GpuArray` or `HostArray` as the newest. `letters` name its leading axes."""
+        copy = self._spare(DeviceCopy if isinstance(array, GpuArray) else HostCopy)
+        try:
+            copy.fill(array, nodata, colour)
+        except KeyboardInterrupt:  # it may be half made, so it is not used again
+            self._copies.remove(copy)
+            copy.close()
+            raise
+        with self._lock:
+            self._free += filter(None, [self._newest])
+            self._newest, self._letters, self.streaming = copy, letters, True
+            announced, self._announced = self._announced, True
+        if not announced:
+            self._workers.wake()
+
+    def _spare(self, kind: type[Copy]) -> Copy:
+        """Return a copy that nothing reads."""
         with self._lock:
             # Until the loop wants it, the newest is written over, as it is still in the cache.
             if self._newest and not self._awaited:
@@ -103,18 +122,9 @@ class ArrayFeed:
                 if isinstance(copy, kind):
                     self._free.remove(copy)
                     return copy
-        made = new()
-        self._copies.defer(made.close)
+        made = HostCopy() if kind is HostCopy else DeviceCopy(cast(CudaEngine, self._engine))
+        self._copies.append(made)
         return made
-
-    def put(self, copy: Copy, letters: str) -> None:
-        """Make a filled copy the newest. `letters` are the names of its leading axes, if any."""
-        with self._lock:
-            self._free += filter(None, [self._newest])
-            self._newest, self._letters, self.streaming = copy, letters, True
-            announced, self._announced = self._announced, True
-        if not announced:
-            self._workers.wake()
 
     # For the loop's thread.
 

@@ -21,16 +21,20 @@ class Workers:
         self.wake = wake
         self.failure: BaseException | None = None
         self._pool = ThreadPoolExecutor(min(max(4, CORES), 8), "sobelgl-worker")
+        self._queue = ThreadPoolExecutor(1, "sobelgl-queue")
         self._in_use: list[object] = []
 
     def close(self) -> None:
         """Wait for the jobs."""
         self._pool.shutdown()
+        self._queue.shutdown()
 
-    def start(self, work: Callable[[], Result], using: object = None) -> Future[Result]:
-        """Start a job, and note the object that it is `using`."""
+    def start(
+        self, work: Callable[[], Result], using: object = None, *, queued: bool = False
+    ) -> Future[Result]:
+        """Start a job, and note the object that it is `using`. `queued` jobs run one at a time."""
         self._in_use.append(using)
-        future = self._pool.submit(work)
+        future = (self._queue if queued else self._pool).submit(work)
         future.add_done_callback(partial(self._end, using))
         return future
 

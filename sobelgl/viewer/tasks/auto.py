@@ -30,32 +30,40 @@ NOISY = f"These edges are mostly noise. Press {NOISE_KEY} to smooth it away."
 WATCH_PERIOD = 0.5  # seconds between checks of a live feed's levels
 DRIFT = 1.5  # the factor by which levels may change before the automatic values are measured again
 THUMBNAIL = 128  # pixels along its longer side
+# A thumbnail has each block's strongest edge, so those that set the strength may be at any rank.
+PERCENTILES = 50, 90, PERCENTILE
 KEPT_PIXELS = 1 << 26  # frames up to this total are read once, and not once for each value
 
 
 class Levels(NamedTuple):
-    """A cheap summary of a frame, from thumbnails that every pixel contributes to."""
+    """A cheap summary of a stack, from thumbnails that every pixel of its sample contributes to."""
 
-    edges: float
+    shape: tuple[int, ...]
+    edges: np.ndarray  # at each of PERCENTILES
     low: float
     high: float
 
     @classmethod
-    def of(cls, frame: Frame) -> "Levels":
-        """Measure a frame."""
-        whole = Region.whole(frame.shape, -(-max(frame.shape) // THUMBNAIL))
-        edges = np.abs(frame.fetch(Filter().passes(), whole))
-        edges = edges[(edges > 0) & (edges < np.inf)]
-        image = frame.value(frame.fetch((Pass("image"),), whole).astype(float))
-        top = float(np.percentile(edges, PERCENTILE)) if edges.size else 0.0
-        return cls(top, *contrast_of([image[np.isfinite(image)]]))
+    def of(cls, stack: Stack, frames: Iterable[Frame]) -> "Levels":
+        """Measure the frames that were sampled from a stack."""
+        sizes, images = [np.empty(0)], []
+        for frame in frames:
+            whole = Region.whole(frame.shape, -(-max(frame.shape) // THUMBNAIL))
+            edges = np.abs(frame.fetch(Filter().passes(), whole))
+            sizes.append(edges[(edges > 0) & (edges < np.inf)])
+            image = frame.value(frame.fetch((Pass("image"),), whole).astype(float))
+            images.append(image[np.isfinite(image)])
+        edges = np.concatenate(sizes)
+        edges = np.percentile(edges if edges.size else 0, PERCENTILES)
+        return cls((*stack.axes.lengths, *stack.size), edges, *contrast_of(images))
 
     def far_from(self, old: "Levels") -> bool:
         """Return whether the levels have moved enough to measure the automatic values again."""
         # A thumbnail averages noise away, so the edges say how far its range may wander.
-        span = max(min(self.high - self.low, old.high - old.low), self.edges / 8)
+        span = max(min(self.high - self.low, old.high - old.low), self.edges[-1] / 8)
         moved = max(abs(self.low - old.low), abs(self.high - old.high)) > (DRIFT - 1) * span
-        return moved or max(self.edges, old.edges) > DRIFT * min(self.edges, old.edges)
+        scaled = (self.edges > DRIFT * old.edges) | (old.edges > DRIFT * self.edges)
+        return self.shape != old.shape or moved or bool(scaled.any())
 
 
 class Conditions(NamedTuple):
@@ -94,6 +102,7 @@ class Tuner:
         self._watched: tuple[Stack, int] | None = None  # the stack and channel last examined
         self._watch_due = 0.0
         self._warned_of_noise = self._noise_due = False
+        self.idle = True  # the last update found nothing to measure
 
     def close(self) -> None:
         """Stop the measurement in progress."""
@@ -109,6 +118,7 @@ class Tuner:
         return self._update(state, stack)._replace(position=shown)
 
     def _update(self, state: State, stack: Stack) -> State:
+        self.idle = False
         if self._job:
             if Conditions.of(state, stack) != self._conditions:
                 self._stop.set()
@@ -122,15 +132,17 @@ class Tuner:
                 self._workers.wake()  # for held keys, and any other channel
                 return self._apply(state, job.result())
         watched: tuple[Stack, int] | None = stack, state.position.channel
+        too_soon = state.streaming and time.monotonic() < self._watch_due
         if state.tuning.due or not state.tuning.ready:
             work = partial(self._measure, state, stack)
             self._noise_due = not self._warned_of_noise
         elif self._noise_due:  # afterwards, so that the picture does not wait for it
             work, self._noise_due = partial(self._judge_noise, state, stack), False
             watched = self._watched  # this says nothing of a newer array's levels
-        elif stack.live and watched != self._watched and time.monotonic() >= self._watch_due:
+        elif stack.live and watched != self._watched and not too_soon:
             work = partial(self._watch, state, stack)
         else:
+            self.idle = True
             return state
         self._stop.clear()
         self._conditions, self._watched = Conditions.of(state, stack), watched
@@ -158,7 +170,7 @@ class Tuner:
 
     def _watch(self, state: State, stack: Stack) -> Measurement:
         old = self._levels.get(state.position.channel)
-        if old and not Levels.of(stack.read(_steady(state))).far_from(old):
+        if old and not self._levels_of(state, stack).far_from(old):
             return Measurement()
         return self._measure(tuned(state, state.tuning.outdated(Auto.ALL)), stack)
 
@@ -181,8 +193,12 @@ class Tuner:
         channels = Channels() if alone else Channels.of(axes.letters, axes.lengths)
         recipes = {0 if alone else channel: Recipe(state.filter, Display(rgb=True))}
         (recipe,) = auto.choose(recipes, due, [auto.SampledStack(channels, stack.size[::-1], read)])
-        levels = Levels.of(stack.read(_steady(state))) if stack.live else None
-        return Measurement(recipe, due, levels)
+        return Measurement(recipe, due, self._levels_of(state, stack) if stack.live else None)
+
+    def _levels_of(self, state: State, stack: Stack) -> Levels:
+        channels = Channels.of(state.axes.letters, state.axes.lengths)
+        ((_, numbers),) = auto.sampled_frames([channels], state.position.channel)
+        return Levels.of(stack, self._read(stack, map(state.axes.position, numbers)))
 
     def _read(self, stack: Stack, positions: Iterable[Position], halo: int = 0) -> Iterator[Frame]:
         for position in positions:
@@ -190,9 +206,3 @@ class Tuner:
                 return
             with suppress(FileError):  # it is reported when that frame is shown
                 yield stack.read(position, halo)
-
-
-def _steady(state: State) -> Position:
-    """Return a frame that stays the same while the user moves through the stack."""
-    extent = state.axes.extent
-    return state.position._replace(depth=extent.depth // 2, time=extent.time // 2)

@@ -28,25 +28,32 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
-    """Saves on a worker. `report` is given the command that would make each pair of files."""
+    """Saves on a worker, in turn. `report` is given the command that would make each pair of files.
+
+    `unsaved` has the reason for each source whose last save failed.
+    """
 
     def __init__(self, engine: Engine, workers: Workers, report: Callable[[str], object]) -> None:
         self._engine, self._workers, self._report = engine, workers, report
-        self._job: Future[str] | None = None
+        self._jobs: list[Future[str]] = []
         self._abandoned = threading.Event()
+        self.unsaved: dict[Path, str] = {}
 
     def abandon(self) -> None:
-        """Stop a save in progress. Otherwise, closing the window waits for it."""
+        """Stop the saves. Otherwise, closing the window waits for them."""
         self._abandoned.set()
 
     def update(self, state: State, stack: Stack) -> State:
-        """Start a save if one was requested, and report one that has finished."""
-        if self._job and self._job.done():
-            state, self._job = state._replace(message=self._job.result()), None
-        if Command.SAVE not in state.requests:
-            return state
-        self._job = self._job or self._workers.start(partial(self._save, state, stack), stack)
-        return state._replace(message="Saving...")
+        """Queue a save if one was requested, and report the results once all have finished."""
+        if Command.SAVE in state.requests:
+            save = partial(self._save, state, stack)
+            self._jobs.append(self._workers.start(save, stack, queued=True))
+            return state._replace(message="Saving...")
+        if self._jobs and self._jobs[-1].done():
+            results, self._jobs = [job.result() for job in self._jobs], []
+            failures = [result for result in results if result in self.unsaved.values()]
+            return state._replace(message="\n".join(failures or results[-1:]))
+        return state
 
     def _save(self, state: State, stack: Stack) -> str:
         source = stack.source(state.position)
@@ -63,7 +70,10 @@ class Saver:
                 self._write(_one_frame(source, state.axes.number(state.position)), [seen], png),
             )
         except (InputError, OSError) as error:
-            return f"Cannot save: {error}"
+            self.unsaved[source.path] = failure = f"Cannot save: {error}"
+            log.error("cannot save: %s", error)  # the window may have closed
+            return failure
+        self.unsaved.pop(source.path, None)
         if stack.live:  # no command can read a program's array
             return f"Saved {tif} and {png.name}"
         self._report(" && ".join(commands))
