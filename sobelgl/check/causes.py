@@ -35,7 +35,7 @@ class ComparedRows(Rows):
         self.whole_numbers = self.dtype.kind != "f"
         self._tolerance = report.tolerance / pair.theirs.gain
         self.judged = np.full(band.shape, not report.ignore_border)
-        self.judged[inside(pair, band).slices] = True
+        self.judged[inside(pair, band).within(band)] = True
         # We clamp at 16 bits, and at 8 where the samples were 8-bit too.
         self._clamps = self.dtype.itemsize > 1 or pair.own_units
         self._exact = not (pair.source.is_wide or self.pass_.radius or self.pass_.strength % 1)
@@ -180,8 +180,8 @@ def explain(pairs: Iterable[Pair], report: Report) -> Cause | None:
             cause = _search(pairs, report, Pair.in_own_units)
     # A few stray pixels on the border are not a different border rule.
     if not cause and not report.mismatched_inside and 10 * report.mismatched >= report.outermost:
-        whole = Region.whole(first.source.shape)
-        cause = Cause("border", "only the border differs") if inside(first, whole).size else None
+        inner = inside(first, Region.whole(first.source.shape))
+        cause = None if 0 in inner.shape else Cause("border", "only the border differs")
     if cause and cause.name == "border":
         return cause._replace(sentence=f"{cause.sentence}; --ignore-border leaves it out")
     return cause

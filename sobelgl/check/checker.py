@@ -72,7 +72,7 @@ class Checker:
     def differences(self, pair: Pair) -> Iterator[np.ndarray]:
         """Check a frame, and yield its absolute errors in bands, top to bottom."""
         report, whole = self._report, Region.whole(pair.source.shape)
-        if report.ignore_border and not inside(pair, whole).size:
+        if report.ignore_border and 0 in inside(pair, whole).shape:
             raise InputError(f"{pair.source.path}: --ignore-border leaves none of its pixels")
         loaded, definition = self._engine.load(pair.frame), pair.frame.on(REFERENCE)
         for band in whole.bands(DRAWN_PIXELS):
@@ -121,14 +121,14 @@ class Checker:
 
         report = self._report
         for part, got, wanted, errors in in_order(errors_in, band.bands(COMPARED_PIXELS)):
-            inner = inside(pair, part)
+            inner = inside(pair, part).within(part)
             if report.ignore_border:
                 errors, everywhere = np.zeros_like(errors), errors
-                errors[inner.slices] = everywhere[inner.slices]
+                errors[inner] = everywhere[inner]
             wrong = errors > report.tolerance
-            report.pixels += inner.size if report.ignore_border else errors.size
+            report.pixels += errors[inner].size if report.ignore_border else errors.size
             report.mismatched += int(np.count_nonzero(wrong))
-            report.mismatched_inside += int(np.count_nonzero(wrong[inner.slices]))
+            report.mismatched_inside += int(np.count_nonzero(wrong[inner]))
             report.max_error = max(report.max_error, float(errors.max()))
             if report.first is None and report.mismatched:
                 y, x = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
@@ -136,20 +136,12 @@ class Checker:
             yield errors
 
 
-class Inside(NamedTuple):
-    """Part of a band, and its number of pixels."""
-
-    slices: tuple[slice, slice]
-    size: int
-
-
-def inside(pair: Pair, band: Region) -> Inside:
+def inside(pair: Pair, band: Region) -> Region:
     """Return the pixels of these rows that do not depend on how the border is extended."""
     height, width = pair.source.shape[-2:]
     halo = pair.recipe.filter.first_pass.halo
-    top, bottom = (min(max(y - band.y, 0), band.height) for y in (halo, height - halo))
-    right = max(halo, width - halo)
-    return Inside(np.s_[top:bottom, halo:right], max(0, bottom - top) * (right - halo))
+    top, bottom = max(band.y, halo), min(band.y + band.height, height - halo)
+    return Region(halo, top, max(0, width - 2 * halo), max(0, bottom - top))
 
 
 def absolute_errors(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
