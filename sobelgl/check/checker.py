@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from sobelgl.engines.reference import REFERENCE
 from sobelgl.filter.passes import Passes, Region
 from sobelgl.gl.offscreen import offscreen_context
 from sobelgl.picture.render import grey_passes, render
-
-if TYPE_CHECKING:
-    from sobelgl.interop.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +54,15 @@ class Checker:
 
     def __init__(self, cleanup: Cleanup, engine: Engine, report: Report) -> None:
         self._engine, self._report = engine, report
-        self._pipeline: Pipeline | None = None
+        self._pipeline = None
         try:
             cleanup.enter_context(offscreen_context(engine.device))
         except OpenGLError as error:
             log.warning("no OpenGL, so the engine is checked alone (%s)", error)
         else:
-            from sobelgl.interop import pipeline  # only now, as it loads OpenGL
+            from sobelgl.interop.pipeline import Pipeline  # only now, as it loads OpenGL
 
-            self._pipeline = pipeline.Pipeline(engine)
+            self._pipeline = Pipeline(engine)
             cleanup.defer(self._pipeline.close)
         self.transfer = self._pipeline.transfer if self._pipeline else "none"
 
