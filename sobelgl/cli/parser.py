@@ -55,9 +55,7 @@ def parse(argv: Sequence[str]) -> Arguments:
 def with_recorded(arguments: Arguments, words: Sequence[str]) -> Arguments:
     """Fill in what the command line left out from a record, which can only set pixel options."""
     parser = Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-    _add_filter(parser)
-    _add_pictures(parser)
-    _add_reading(parser)
+    _add_pixel_options(parser)
     recorded = vars(parser.parse_args(_attached(words)))
     return replace(arguments, **{k: recorded[k] for k in recorded.keys() - arguments.given})
 
@@ -81,9 +79,7 @@ def _parser() -> Parser:
     serving = "show the window in a browser, through this port of 127.0.0.1 (default: any)"
     group.add("--serve", nargs="?", const=0, type=int, metavar="PORT", help=serving)
     group.flag("--sharpness", "print each frame's sharpness and focus as CSV")
-    _add_filter(parser)
-    _add_pictures(parser)
-    _add_reading(parser)
+    _add_pixel_options(parser)
 
     group = _Group(parser, "checking (each implies --headless)")
     group.flag("--headless", "run the window's pipeline offscreen, and compare with NumPy")
@@ -105,7 +101,7 @@ def _parser() -> Parser:
     return parser
 
 
-def _add_filter(parser: Parser) -> None:
+def _add_pixel_options(parser: Parser) -> None:
     group = _Group(parser, "the filter")
     formulas = "; ".join(f"{name}: {measure.formula}" for name, measure in MEASURES.items())
     group.option("--measure", tuple(MEASURES), f"{formulas} (default: l1)")
@@ -130,16 +126,12 @@ def _add_filter(parser: Parser) -> None:
     group.option("--spacing Z,Y,X", CHECKS["spacing"], "a voxel's sides (default: the file's)")
     group.option("--dtype", RESULT_TYPES, "the result's type (default: float32 where it fits)")
 
-
-def _add_pictures(parser: Parser) -> None:
     group = _Group(parser, "the window and pictures (PNG, JPEG)")
     group.option("--colours", COLOURS, "make the picture RGB, showing signs and missing pixels")
     group.option("--contrast LOW:HIGH", _contrast, "the image's values at black and at white")
     group.option("--divider F", _fraction, "where the split view divides, 0 to 1 (default: 0.5)")
     group.flag("--upright", "turn bottom-up rows over, even with --strength or --dtype")
 
-
-def _add_reading(parser: Parser) -> None:
     group = _Group(parser, "reading")
     group.option("--select AXIS=N[-M],...", parse_select, "part of a stack: t=2-3,z=4 or frame=7")
     group.option("--nodata V", CHECKS["nodata"], "samples stored as V are missing")
