@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sobelgl.core.threads import CORES
-from sobelgl.engines.cpu.arguments import LoopVariant, Tile, parts
+from sobelgl.engines.cpu.arguments import Tile, parts
 from sobelgl.engines.cpu.code import Code, Processor, Variable, once, this_processor
 from sobelgl.engines.cpu.loops import PixelLoop
 from sobelgl.engines.cpu.pixels import gradient
@@ -34,10 +34,6 @@ COLUMN_BYTES = 4 * RING
 
 class RidgeLoop(PixelLoop):
     """Emits a loop over whole frames that stores 0, WEAK or OUTLINE for each pixel."""
-
-    def __init__(self, code: Code, variant: LoopVariant) -> None:
-        super().__init__(code, variant)
-        self.lanes = 16
 
     def fill(self, tile: Tile, start: Value, stop: Value) -> None:
         """Mark a tile's part of lines `start` to `stop`, with l2 computed one row ahead."""
