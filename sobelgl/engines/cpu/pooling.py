@@ -44,11 +44,8 @@ class Pool:
 
     def drain(self, take: Callable[[Value, Value], None]) -> None:
         """Call take(block, values) across the row."""
-        code, whole = self._code, self._blocks // LANES * LANES
-        with code.range(0, whole, LANES) as block:
-            take(block, self._across(block, LANES))
-        with code.range(whole, self._blocks) as block:
-            take(block, self._across(block, 0))
+        code = self._code
+        code.cover(code.constant(0), self._blocks, LANES, lambda x, n: take(x, self._across(x, n)))
 
     def _joined(self, pooled: Value, term: Value) -> Value:
         return pooled + term if self._mean else term.at_least(pooled)
