@@ -12,7 +12,7 @@ import numpy as np
 from sobelgl import __version__
 from sobelgl.cli import remedies
 from sobelgl.cli.arguments import DONE, STOPPED
-from sobelgl.core.errors import Cleanup, SobelError, one_line
+from sobelgl.core.errors import SobelError, one_line
 from sobelgl.engines import open_engine
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.compile import nvrtc_version
@@ -98,21 +98,20 @@ def _nvrtc() -> None:
 
 
 def _draw(subject: str, context: AbstractContextManager[None], engine: Engine) -> int:
-    with Cleanup() as cleanup:
-        cleanup.enter_context(context)  # first, as it explains a library that is missing
+    with context:  # first, as it explains a library that is missing
         from OpenGL import GL
 
         from sobelgl.interop.pipeline import Pipeline
 
         names = (GL.glGetString(name).decode() for name in (GL.GL_RENDERER, GL.GL_VERSION))
         _say(subject, ", ".join(names))
-        pipeline = cleanup.enter_context(closing(Pipeline(engine)))
-        pipeline.render([(engine.load(FRAME), PASSES)], WHOLE)
-        if pipeline.transfer == "interop":
-            _say("", "on the CUDA device")
-        elif engine.name == "cuda":
-            _say("", f"not on the CUDA device; remedy: {remedies.opengl_elsewhere()}")
-        return _compare("", pipeline.read(), engine, pipeline.transfer)
+        with closing(Pipeline(engine)) as pipeline:
+            pipeline.render([(engine.load(FRAME), PASSES)], WHOLE)
+            if pipeline.transfer == "interop":
+                _say("", "on the CUDA device")
+            elif engine.name == "cuda":
+                _say("", f"not on the CUDA device; remedy: {remedies.opengl_elsewhere()}")
+            return _compare("", pipeline.read(), engine, pipeline.transfer)
 
 
 def _compare(subject: str, drawn: np.ndarray, engine: Engine, transfer: str) -> int:
