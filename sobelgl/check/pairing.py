@@ -1,7 +1,6 @@
 """Pairs each frame of the inputs with its reference, in the same units and type."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -103,7 +102,7 @@ class Pairs:
             options = self._options[reference]
             return options, options.dtype or compared_type(reference)
 
-        overlaps = list(_overlaps(sources, references))
+        overlaps = _overlaps(sources, references)
         # A reference that was made from a whole stack has that stack's values for each channel.
         self._made_from = {
             source: source.parent if source.parent and reference.reading.select else source
@@ -167,22 +166,15 @@ def _looks_own(pair: Pair) -> bool | None:
     return None
 
 
-def _overlaps(sources: list[Source], references: list[Source]) -> Iterator[tuple[Source, Source]]:
-    """Yield each source with each reference that has some of its frames."""
+def _overlaps(sources: list[Source], references: list[Source]) -> list[tuple[Source, Source]]:
+    """Return each source with each reference that has some of its frames."""
     if not same_frames(sources, references):
         ours, theirs = (" and ".join(str(s.shape) for s in g[:3]) for g in (sources, references))
         cause = f"the reference has shape {theirs}, but the input has {ours}"
         raise InputError(f"{references[0].path}: {cause}")
-    waiting, spare = deque(references), references[0].frames
-    for source in sources:
-        needed = source.frames
-        while needed:
-            if not spare:
-                waiting.popleft()
-                spare = waiting[0].frames
-            yield source, waiting[0]
-            taken = min(needed, spare)
-            needed, spare = needed - taken, spare - taken
+    our_frames = (source for source in sources for _ in range(source.frames))
+    their_frames = (reference for reference in references for _ in range(reference.frames))
+    return list(dict.fromkeys(zip(our_frames, their_frames, strict=True)))
 
 
 def same_frames(sources: list[Source], references: list[Source]) -> bool:
