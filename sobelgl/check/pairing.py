@@ -1,6 +1,6 @@
 """Pairs each frame of the inputs with its reference, in the same units and type."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -87,15 +87,10 @@ class Pair(NamedTuple):
 class Pairs:
     """The pairs of a check. Each iteration reads the frames again."""
 
-    def __init__(
-        self,
-        sources: list[Source],
-        references: list[Source],
-        options_for: Callable[[Source], Options],
-    ) -> None:
-        """`options_for` gives the options that hold for a reference."""
-        self._sources, self._references = sources, references
-        self._options = {reference: options_for(reference) for reference in references}
+    def __init__(self, sources: list[Source], options_for: dict[Source, Options]) -> None:
+        """`options_for` has each reference, in order, and the options that hold for it."""
+        self._sources, self._options = sources, options_for
+        references = list(options_for)
         self._own_units: dict[Source, bool] = {}
 
         def key(reference: Source) -> tuple[Options, str]:
@@ -128,7 +123,7 @@ class Pairs:
 
         with (
             closing(numbered_frames(self._sources, recipe_of)) as reads,
-            closing(read_frames(self._references)) as frames,
+            closing(read_frames(list(self._options))) as frames,
         ):
             for read, (reference, frame) in zip(reads, frames, strict=True):
                 dtype = np.dtype("uint8" if reference.dtype.kind == "b" else reference.dtype)

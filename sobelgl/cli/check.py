@@ -49,7 +49,7 @@ def run(
     report, seconds = Report(arguments.tolerance, arguments.ignore_border), 0.0
     pairs: Iterable[Pair]
     if references:
-        pairs = Pairs(sources, references, lambda each: completed(arguments, each).options)
+        pairs = Pairs(sources, {each: completed(arguments, each).options for each in references})
     else:
         pairs = _against_the_definition(arguments, sources, errors)
 
