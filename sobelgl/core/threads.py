@@ -92,11 +92,11 @@ def in_processes(
                 pipe.send(work(item))
 
     context, readers = get_context("fork"), list[Any]()
-    with ExitStack() as children:
+    with ExitStack() as children, ExitStack() as pipes:  # pipes close before the wait
         try:
             for first in range(processes):
                 reader, writer = context.Pipe(duplex=False)
-                readers.append(reader)
+                readers.append(pipes.enter_context(reader))
                 with writer:
                     child = context.Process(target=serve, args=(items[first::processes], writer))
                     child.start()
@@ -104,9 +104,6 @@ def in_processes(
             yield from (readers[index % processes].recv() for index in range(len(items)))
         except EOFError:
             raise SobelError("a worker process was killed, perhaps for lack of memory") from None
-        finally:
-            for reader in readers:
-                reader.close()
 
 
 def _awaited(future: Future[Result]) -> Result:
