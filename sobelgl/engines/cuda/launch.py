@@ -16,13 +16,7 @@ from sobelgl.engines.cuda import variants
 from sobelgl.engines.cuda.compile import check_compiler, cubin
 from sobelgl.engines.cuda.driver import cu
 from sobelgl.engines.cuda.memory import ITEM_SIZE, DeviceArray, Layout
-from sobelgl.engines.cuda.variants import (
-    CopyArguments,
-    FilterArguments,
-    Form,
-    Variant,
-    filter_variant,
-)
+from sobelgl.engines.cuda.variants import CopyArguments, FilterArguments, Form, Variant
 from sobelgl.filter import MEASURES
 from sobelgl.filter.gaussian import plane_weights
 from sobelgl.filter.passes import Pass, Region
@@ -91,7 +85,7 @@ class Kernels:
         args.source_channel = source.strides[1] // size
         args.result_channel = result.strides[1] // ITEM_SIZE[result.dtype]
         form = Form(nodata=nodata is not None, strided=True)
-        variant = filter_variant(pass_, source.dtype, form)
+        variant = variants.filter_variant(pass_, source.dtype, form)
         threads = whole.width * -(-whole.height // variant.rows)
         grid = -(-threads // variant.threads), 1, source.shape[0]
         return Launch(self._functions(variant), grid, variant.threads, args)
@@ -177,7 +171,7 @@ class Kernels:
         in_step = not (pooled or transposed or (args.source_pitch - args.result_pitch) % length)
         drift = args.source_pitch % length if in_step else 0
         form = Form(pooled, aligned, drift, transposed, nodata is not None)
-        variant = filter_variant(pass_, source.dtype, form)
+        variant = variants.filter_variant(pass_, source.dtype, form)
         slack = (length - 1) * (variant.kernel == "tuned" and not aligned and not transposed)
         frames = source.shape[0] if len(source.shape) == 3 else 1
         grid = _grid(variant, region, slack, frames, args.slices)
