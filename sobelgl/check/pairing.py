@@ -1,7 +1,6 @@
 """Pairs each frame of the inputs with its reference, in the same units and type."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -88,22 +87,17 @@ class Pair(NamedTuple):
 class Pairs:
     """The pairs of a check. Each iteration reads the frames again."""
 
-    def __init__(
-        self,
-        sources: list[Source],
-        references: list[Source],
-        options_for: Callable[[Source], Options],
-    ) -> None:
-        """`options_for` gives the options that hold for a reference."""
-        self._sources, self._references = sources, references
-        self._options = {reference: options_for(reference) for reference in references}
+    def __init__(self, sources: list[Source], options_for: dict[Source, Options]) -> None:
+        """`options_for` has each reference, in order, and the options that hold for it."""
+        self._sources, self._options = sources, options_for
+        references = list(options_for)
         self._own_units: dict[Source, bool] = {}
 
         def key(reference: Source) -> tuple[Options, str]:
             options = self._options[reference]
             return options, options.dtype or compared_type(reference)
 
-        overlaps = list(_overlaps(sources, references))
+        overlaps = _overlaps(sources, references)
         # A reference that was made from a whole stack has that stack's values for each channel.
         self._made_from = {
             source: source.parent if source.parent and reference.reading.select else source
@@ -129,7 +123,7 @@ class Pairs:
 
         with (
             closing(numbered_frames(self._sources, recipe_of)) as reads,
-            closing(read_frames(self._references)) as frames,
+            closing(read_frames(list(self._options))) as frames,
         ):
             for read, (reference, frame) in zip(reads, frames, strict=True):
                 dtype = np.dtype("uint8" if reference.dtype.kind == "b" else reference.dtype)
@@ -169,22 +163,15 @@ def _looks_own(pair: Pair) -> bool | None:
     return None
 
 
-def _overlaps(sources: list[Source], references: list[Source]) -> Iterator[tuple[Source, Source]]:
-    """Yield each source with each reference that has some of its frames."""
+def _overlaps(sources: list[Source], references: list[Source]) -> list[tuple[Source, Source]]:
+    """Return each source with each reference that has some of its frames."""
     if not same_frames(sources, references):
         ours, theirs = (" and ".join(str(s.shape) for s in g[:3]) for g in (sources, references))
         cause = f"the reference has shape {theirs}, but the input has {ours}"
         raise InputError(f"{references[0].path}: {cause}")
-    waiting, spare = deque(references), references[0].frames
-    for source in sources:
-        needed = source.frames
-        while needed:
-            if not spare:
-                waiting.popleft()
-                spare = waiting[0].frames
-            yield source, waiting[0]
-            taken = min(needed, spare)
-            needed, spare = needed - taken, spare - taken
+    our_frames = (source for source in sources for _ in range(source.frames))
+    their_frames = (reference for reference in references for _ in range(reference.frames))
+    return list(dict.fromkeys(zip(our_frames, their_frames, strict=True)))
 
 
 def same_frames(sources: list[Source], references: list[Source]) -> bool:
