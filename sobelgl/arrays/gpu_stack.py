@@ -26,6 +26,8 @@ from sobelgl.engines.cuda.tiles import DeviceTiles, Workspace
 from sobelgl.engines.tiles import Grid
 from sobelgl.filter.passes import Pass, Region
 
+Into = GpuArray | tuple[int, ...]  # an array to fill, or the shape of a new one
+
 
 class GpuStack:
     """An array on a GPU."""
@@ -63,14 +65,16 @@ class GpuStack:
     def filter(self, passes: Sequence[Pass], axis: int | None, out: Any) -> Any:
         """Queue the filter into `out`, or into a new array, and return it."""
         source, dtype = self._source, passes[0].dtype
+        if self._nodata is not None:
+            passes = [each._replace(nodata=self._nodata) for each in passes]
         if out is None and axis is None:
-            return _filter(source, passes[0], self._nodata, self._given.layout.shape)
+            return _filter(source, passes[0], self._given.layout.shape)
         out, target = self._new(dtype) if out is None else (out, self._target(out, dtype))
         if axis is None:
-            _filter(source, passes[0], self._nodata, target)
+            _filter(source, passes[0], target)
             return out
         for index, pass_ in enumerate(passes):
-            _filter(source.part(index, axis), pass_, self._nodata, target.part(index, axis))
+            _filter(source.part(index, axis), pass_, target.part(index, axis))
         return out
 
     def _new(self, dtype: str) -> tuple[Any, GpuArray]:
@@ -141,33 +145,25 @@ _sessions: dict[object, Session] = {}
 _opening = threading.Lock()
 
 
-def _filter(
-    source: GpuArray, pass_: Pass, nodata: float | None, into: GpuArray | tuple[int, ...]
-) -> Any:
+def _filter(source: GpuArray, pass_: Pass, into: Into) -> Any:
     """Queue a pass into an array or, given a shape, into a new one, which is returned."""
     session = _sessions.get(source.device) or _open(source.device, source.device, borrow=False)
     in_stream_order = source.empty and (isinstance(into, tuple) or into.empty)
     # Usually the context is current already, and a push and a pop would double the call's time.
     if in_stream_order and current_context() == session.engine.context.handle:
         try:
-            return _queue(session, source, pass_, nodata, into)
+            return _queue(session, source, pass_, into)
         except driver.pycuda().Error as error:
             raise driver.translated(error) from error
     session = _session(source.device)
     with session.engine.context:  # here, waiting leaves another thread's capture intact
-        result = _queue(session, source, pass_, nodata, into)
+        result = _queue(session, source, pass_, into)
         if not in_stream_order:
             cu.cuStreamSynchronize(source.stream)
     return result
 
 
-def _queue(
-    session: Session,
-    source: GpuArray,
-    pass_: Pass,
-    nodata: float | None,
-    into: GpuArray | tuple[int, ...],
-) -> Any:
+def _queue(session: Session, source: GpuArray, pass_: Pass, into: Into) -> Any:
     if isinstance(into, GpuArray):
         out, result, pointer = into, None, into.pointer
     else:
@@ -177,13 +173,13 @@ def _queue(
     if out and out.stream != source.stream:
         order(out.stream, source.stream)
     start, target = source.pointer % ALIGNMENT, out and (pointer % ALIGNMENT, out.layout)
-    if launch := single_launch(session.engine, start, source.layout, target, pass_, nodata):
+    if launch := single_launch(session.engine, start, source.layout, target, pass_):
         launch(source.pointer, pointer, source.stream)
     else:
         edges = out.view if out else DeviceArray.dense(pointer, source.layout.shape, pass_.dtype)
         with closing(_Temporaries(session, source)) as temporary:
             steps = Steps(session.engine.kernels, source.stream, temporary)
-            in_steps(session.engine, steps, source.view, edges, pass_, nodata)
+            in_steps(session.engine, steps, source.view, edges, pass_)
     if out and out.stream != source.stream and source.empty and out.empty:
         order(source.stream, out.stream)
     return result

@@ -48,6 +48,7 @@ class Pass(NamedTuple):
     mask: bool = False
     signed: bool = False  # whether a pooled block keeps the sign of its strongest value
     kernel: str = KERNELS[0]
+    nodata: float | None = None  # for a GPU array: samples of this value are missing too
 
     @property
     def radius(self) -> int:
@@ -70,10 +71,15 @@ class Pass(NamedTuple):
         return self.operation in ("volume", "outlines")
 
     def split_smoothing(self, dtype: str) -> "tuple[Pass, Pass, Pass]":
-        """Return passes that smooth along z and within each frame, and this one unsmoothed."""
-        along_z = Pass("smooth_z", dtype, smooth=self.smooth * self.scales[0])
-        in_plane = Pass("smooth", dtype, smooth=self.smooth, scales=self.scales)
-        return along_z, in_plane, self._replace(smooth=0.0)
+        """Return passes that smooth along z and within each frame, and this one unsmoothed.
+
+        Only the first that has anything to do gets `nodata`, since it makes those samples NaN.
+        """
+        along_z = Pass("smooth_z", dtype, smooth=self.smooth * self.scales[0], nodata=self.nodata)
+        nodata = None if along_z.radius and self.operation == "volume" else self.nodata
+        in_plane = Pass("smooth", dtype, smooth=self.smooth, scales=self.scales, nodata=nodata)
+        rest = self._replace(smooth=0.0, nodata=None if self.radius else self.nodata)
+        return along_z, in_plane, rest
 
 
 Passes = tuple[Pass, ...]  # one, or one for the whole frame and then a copy of regions from that

@@ -48,7 +48,7 @@ COPIES = [
 ]
 COPIES += [copy_variant(source, source, False, "range", axes=5) for source in ("int64", "uint64")]
 FILTERS |= {
-    variant_of(Case(smooth=sigma), source, Form(nodata=True))
+    filter_variant(Case(smooth=sigma).passes[0]._replace(nodata=0), source, Form())
     for source, sigma in product(["uint8", "int16", "float16", "float64"], [0, 2])
 }
 for source in ("uint8", "float32", "float64"):

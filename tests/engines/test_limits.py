@@ -98,7 +98,7 @@ def test_the_grids_of_outlines_and_volumes(gpu, settings, shape):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_the_grids_of_conversions(gpu, shape):
     source, result = (DeviceArray.dense(0, shape, dtype) for dtype in ("uint8", "uint16"))
-    gpu.engine.kernels.convert(source, result, 0)
+    Steps(gpu.engine.kernels, 0, None).convert(source, result)
     assert_launches_fit(gpu.launches)
 
 

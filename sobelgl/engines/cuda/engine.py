@@ -89,13 +89,7 @@ class CudaEngine(Engine):
         return DeviceFrame(samples=out.part(0), slab=out, engine=self)
 
     def filter(
-        self,
-        frames: DeviceArray,
-        pass_: Pass,
-        region: Region,
-        out: DeviceArray,
-        stream: int,
-        nodata: float | None = None,
+        self, frames: DeviceArray, pass_: Pass, region: Region, out: DeviceArray, stream: int
     ) -> None:
         """Queue a pass that takes one kernel, on a frame or on a run of `stacks`."""
         if pass_.kernel == "texture" and frames.strides[-2] > MAX_PITCH:
@@ -107,7 +101,7 @@ class CudaEngine(Engine):
                 if textured:
                     texture, pixels, inner = self._textures.of(frames, part)
                 target = out if part == region else out.crop(*part.within(region))
-                launch = self.kernels.filter(pixels, target, pass_, inner, nodata)
+                launch = self.kernels.filter(pixels, target, pass_, inner)
                 launch(pixels.pointer, target.pointer, stream, texture=texture)
 
     def download(self, frame: DeviceArray) -> np.ndarray:

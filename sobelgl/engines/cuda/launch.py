@@ -64,43 +64,23 @@ class Kernels:
             cu.cuModuleUnload(self._modules.popitem()[1])
 
     def filter(
-        self,
-        source: DeviceArray,
-        result: DeviceArray,
-        pass_: Pass,
-        region: Region,
-        nodata: float | None = None,
+        self, source: DeviceArray, result: DeviceArray, pass_: Pass, region: Region
     ) -> Launch:
         """Return the launch that filters a region of one frame, or of each in a run of `stacks`."""
         source, result = (DeviceArray(a.pointer % ALIGNMENT, *a[1:]) for a in (source, result))
-        return self._filters(source, result, pass_, region, nodata)
+        return self._filters(source, result, pass_, region)
 
-    def strided(
-        self, source: DeviceArray, result: DeviceArray, pass_: Pass, nodata: float | None
-    ) -> Launch:
+    def strided(self, source: DeviceArray, result: DeviceArray, pass_: Pass) -> Launch:
         """Return the launch for (frames, channels, rows, columns) with any column stride."""
         whole, size = Region.whole(source.shape), ITEM_SIZE[source.dtype]
-        args = _arguments(source, result, pass_, whole, nodata)
+        args = _arguments(source, result, pass_, whole)
         args.depth, args.column_stride = source.shape[1], source.strides[3] // size
         args.source_channel = source.strides[1] // size
         args.result_channel = result.strides[1] // ITEM_SIZE[result.dtype]
-        form = Form(nodata=nodata is not None, strided=True)
-        variant = variants.filter_variant(pass_, source.dtype, form)
+        variant = variants.filter_variant(pass_, source.dtype, Form(strided=True))
         threads = whole.width * -(-whole.height // variant.rows)
         grid = -(-threads // variant.threads), 1, source.shape[0]
         return Launch(self._functions(variant), grid, variant.threads, args)
-
-    def convert(
-        self,
-        source: DeviceArray,
-        result: DeviceArray,
-        stream: int,
-        nodata: float | None = None,
-        level: int = 0,
-    ) -> None:
-        """Queue a copy between arrays of one shape, subtracting `level` from 64-bit integers."""
-        launch = self.copy(source.layout, result.layout, nodata, level)
-        launch(source.pointer, result.pointer, stream)
 
     def range_of(
         self, source: DeviceArray, nodata: float | None, room: int, stream: int
@@ -151,26 +131,21 @@ class Kernels:
         return Launch(self._functions(variant), (across * down, 1, 1), variant.threads, args)
 
     def _filter(
-        self,
-        source: DeviceArray,
-        result: DeviceArray,
-        pass_: Pass,
-        region: Region,
-        nodata: float | None = None,
+        self, source: DeviceArray, result: DeviceArray, pass_: Pass, region: Region
     ) -> Launch:
         # The filter is symmetric, so it reads a transposed frame by rows and transposes the result.
         if transposed := not source.in_rows:
             source, region = source.transposed, Region.whole(source.transposed.shape)
             if other := MEASURES[pass_.measure].transposed:
                 pass_ = pass_._replace(measure=other)
-        args, (x, _, width, _, step) = _arguments(source, result, pass_, region, nodata), region
+        args, (x, _, width, _, step) = _arguments(source, result, pass_, region), region
         read, written = _in_samples(source), _in_samples(result)
         pooled, length = step > 1, variants.vector_length(source.dtype, result.dtype, step > 1)
         stored = [step] if pooled else [] if transposed else [width, *written]
         aligned = not any(place % length for place in (*read, args.width, x, *stored))
         in_step = not (pooled or transposed or (args.source_pitch - args.result_pitch) % length)
         drift = args.source_pitch % length if in_step else 0
-        form = Form(pooled, aligned, drift, transposed, nodata is not None)
+        form = Form(pooled, aligned, drift, transposed)
         variant = variants.filter_variant(pass_, source.dtype, form)
         slack = (length - 1) * (variant.kernel == "tuned" and not aligned and not transposed)
         frames = source.shape[0] if len(source.shape) == 3 else 1
@@ -187,11 +162,7 @@ class Kernels:
 
 
 def _arguments(
-    source: DeviceArray,
-    result: DeviceArray,
-    pass_: Pass,
-    region: Region,
-    nodata: float | None,
+    source: DeviceArray, result: DeviceArray, pass_: Pass, region: Region
 ) -> FilterArguments:
     x, y, width, height, step = region
     args = FilterArguments(
@@ -210,7 +181,7 @@ def _arguments(
         z_scale=pass_.scales[0],
         y_scale=pass_.scales[1],
         black=pass_.black,
-        nodata=_missing_range(nodata, source.dtype),
+        nodata=_missing_range(pass_.nodata, source.dtype),
     )
     _, args.source_stride, args.source_pitch = _in_samples(source)
     _, args.result_stride, args.result_pitch = _in_samples(result)

@@ -22,14 +22,14 @@ class Steps(NamedTuple):
     stream: int
     temporary: Callable[[tuple[int, ...], str], DeviceArray]
 
-    def filter(
-        self,
-        source: DeviceArray,
-        out: DeviceArray,
-        pass_: Pass,
-        nodata: float | None = None,
-        front: int = 0,
+    def convert(
+        self, source: DeviceArray, out: DeviceArray, nodata: float | None = None, level: int = 0
     ) -> None:
+        """Queue a copy between arrays of one shape, subtracting `level` from 64-bit integers."""
+        launch = self.kernels.copy(source.layout, out.layout, nodata, level)
+        launch(source.pointer, out.pointer, self.stream)
+
+    def filter(self, source: DeviceArray, out: DeviceArray, pass_: Pass, front: int = 0) -> None:
         """Queue the outlines of whole frames, or the edges of volumes from slice `front` on.
 
         Raises InputError if the frames are too large.
@@ -41,18 +41,11 @@ class Steps(NamedTuple):
             )
         count = max(1, min(MAX_ROWS - 2, PASS_PIXELS // (width * height)))
         if pass_.operation == "outlines":
-            self._outlines(source, out, pass_, nodata, count)
+            self._outlines(source, out, pass_, count)
         else:
-            self._volumes(source, out, pass_, nodata, count, front)
+            self._volumes(source, out, pass_, count, front)
 
-    def _outlines(
-        self,
-        source: DeviceArray,
-        out: DeviceArray,
-        pass_: Pass,
-        nodata: float | None,
-        count: int,
-    ) -> None:
+    def _outlines(self, source: DeviceArray, out: DeviceArray, pass_: Pass, count: int) -> None:
         """Smooth `count` frames at a time into a temporary, and find the outlines of that."""
         pairs, real = list(stacks(source, out)), real_type(source.dtype)
         shape = min(count, pairs[0][0].shape[0]), *source.shape[-2:]
@@ -61,21 +54,15 @@ class Steps(NamedTuple):
         _, smoothing, unsmoothed = pass_.split_smoothing(real)
         for stack, results in pairs:
             for first in range(0, stack.shape[0], count):
-                frames, missing = stack.slices(first, count), nodata
+                frames = stack.slices(first, count)
                 if smoothed:
                     target = smoothed.slices(0, frames.shape[0])
-                    self._run(frames, target, smoothing, nodata)
-                    frames, missing = target, None  # missing samples are now NaN
-                self._run(frames, results.slices(first, count), unsmoothed, missing, links=links)
+                    self._run(frames, target, smoothing)
+                    frames = target
+                self._run(frames, results.slices(first, count), unsmoothed, links=links)
 
     def _volumes(
-        self,
-        source: DeviceArray,
-        out: DeviceArray,
-        pass_: Pass,
-        nodata: float | None,
-        count: int,
-        front: int,
+        self, source: DeviceArray, out: DeviceArray, pass_: Pass, count: int, front: int
     ) -> None:
         """Filter `count` slices at a time: smooth along z, then within slices, then find edges."""
         real, depth, wanted = real_type(source.dtype), source.shape[-3], out.shape[-3]
@@ -89,22 +76,15 @@ class Steps(NamedTuple):
                 edges, z = results.slices(first, count), front + first
                 # The gradient reads the smoothed slices from `start` to `stop`.
                 start, stop = max(0, z - 1), min(depth, z + edges.shape[0] + 1)
-                slices, missing, origin = volume, nodata, 0  # slices[0] is at z = origin
+                slices, origin = volume, 0  # slices[0] is at z = origin
                 for each, temporary in zip(smoothings, temporaries, strict=True):
                     if each.operation == "smooth":  # it reads only the slices that it writes
                         slices = slices.slices(start - origin, stop - start)
                     target = temporary.slices(0, stop - start)
-                    self._run(slices, target, each, missing, front=start)
-                    slices, missing, origin = target, None, start
-                self._run(slices, edges, unsmoothed, missing, front=z - origin)
+                    self._run(slices, target, each, front=start)
+                    slices, origin = target, start
+                self._run(slices, edges, unsmoothed, front=z - origin)
 
-    def _run(
-        self,
-        source: DeviceArray,
-        out: DeviceArray,
-        pass_: Pass,
-        nodata: float | None,
-        **fields: int,
-    ) -> None:
-        launch = self.kernels.filter(source, out, pass_, Region.whole(source.shape), nodata)
+    def _run(self, source: DeviceArray, out: DeviceArray, pass_: Pass, **fields: int) -> None:
+        launch = self.kernels.filter(source, out, pass_, Region.whole(source.shape))
         launch(source.pointer, out.pointer, self.stream, **fields)

@@ -19,12 +19,7 @@ MOST_CHANNELS, MOST_COLUMN_BYTES = 4, 32
 
 @lru_cache(256)
 def single_launch(
-    engine: CudaEngine,
-    start: int,
-    layout: Layout,
-    into: tuple[int, Layout] | None,
-    pass_: Pass,
-    nodata: float | None,
+    engine: CudaEngine, start: int, layout: Layout, into: tuple[int, Layout] | None, pass_: Pass
 ) -> Launch | None:
     """Return the one launch that does the whole job, if there is one.
 
@@ -34,7 +29,7 @@ def single_launch(
     source, axes = DeviceArray(start, *layout), len(layout.shape)
     offset, result = into or (0, DeviceArray.dense(0, layout.shape, pass_.dtype).layout)
     out = DeviceArray(offset, *result)
-    if _needs_floats(layout.dtype, nodata) or (is_int64(layout.dtype) and pass_.radius):
+    if _needs_floats(layout.dtype, pass_.nodata) or (is_int64(layout.dtype) and pass_.radius):
         return None
     if pass_.needs_whole_frame and (pass_.operation == "outlines" or pass_.radius or axes > 3):
         return None
@@ -46,7 +41,7 @@ def single_launch(
     if source.in_rows or transposes:
         (run, target), *more = islice(stacks(source, out), 2)
         whole = Region.whole(run.shape)
-        return None if more else engine.kernels.filter(run, target, pass_, whole, nodata)
+        return None if more else engine.kernels.filter(run, target, pass_, whole)
     if not plain or axes > 4 or not 0 <= source.strides[-2] < 2**32:
         return None
     # A thread of the strided kernel takes every channel, so a long stack must count as frames.
@@ -55,36 +50,31 @@ def single_launch(
     frames, channels = source.shape[:2]
     if frames > MAX_ROWS or channels > MOST_CHANNELS or abs(source.strides[3]) > MOST_COLUMN_BYTES:
         return None
-    return engine.kernels.strided(source, out, pass_, nodata)
+    return engine.kernels.strided(source, out, pass_)
 
 
 def in_steps(
-    engine: CudaEngine,
-    steps: Steps,
-    source: DeviceArray,
-    out: DeviceArray,
-    pass_: Pass,
-    nodata: float | None,
+    engine: CudaEngine, steps: Steps, source: DeviceArray, out: DeviceArray, pass_: Pass
 ) -> None:
     """Queue a pass, with a conversion on the way in, on the way out, or both."""
-    frames, level = source, 0
+    frames, level, nodata = source, 0, pass_.nodata
     if pass_.radius or nodata is not None:
         level = level_for(engine, steps, source, nodata, bool(pass_.radius))
     if level or _needs_floats(frames.dtype, nodata) or _needs_copy(frames):
         frames = steps.temporary(out.shape, engine_type(frames.dtype, nodata is not None))
-        engine.kernels.convert(source, frames, steps.stream, nodata, level)
-        nodata = None
+        steps.convert(source, frames, nodata, level)
+        pass_ = pass_._replace(nodata=None)
     edges = steps.temporary(out.shape, out.dtype) if _needs_copy(out) else out
     start, into = frames.pointer % ALIGNMENT, (edges.pointer % ALIGNMENT, edges.layout)
-    if launch := single_launch(engine, start, frames.layout, into, pass_, nodata):
+    if launch := single_launch(engine, start, frames.layout, into, pass_):
         launch(frames.pointer, edges.pointer, steps.stream)
     elif pass_.needs_whole_frame:
-        steps.filter(frames, edges, pass_, nodata)
+        steps.filter(frames, edges, pass_)
     else:
         for run, target in stacks(frames, edges):
-            engine.filter(run, pass_, Region.whole(run.shape), target, steps.stream, nodata)
+            engine.filter(run, pass_, Region.whole(run.shape), target, steps.stream)
     if edges is not out:
-        engine.kernels.convert(edges, out, steps.stream)
+        steps.convert(edges, out)
 
 
 def level_for(

@@ -40,7 +40,7 @@ class Workspace:
     def cut(
         self, picks: Sequence[tuple[DeviceArray, Grid]], nodata: float | None = None, level: int = 0
     ) -> "DeviceTiles":
-        """Copy a grid from each frame, as `Kernels.convert` does. Only their corners may differ."""
+        """Copy a grid from each frame, as `Steps.convert` does. Only their corners may differ."""
         frame, (first, rows, columns, down, across) = picks[0]
         shape, (pitch, size) = (rows, columns, *first.shape), frame.strides
         dtype, count = engine_type(frame.dtype, nodata is not None), len(picks) * rows * columns
@@ -53,7 +53,7 @@ class Workspace:
             corner = frame.pointer + grid.first.y * pitch + grid.first.x * size
             source = DeviceArray(corner, shape, strides, frame.dtype)
             room = DeviceArray.dense(stack.part(number * rows * columns).pointer, shape, dtype)
-            self.steps.kernels.convert(source, room, self.steps.stream, nodata, level)
+            self.steps.convert(source, room, nodata, level)
         return DeviceTiles(self, stack)
 
 
@@ -90,7 +90,7 @@ class DeviceTiles(Tiles):
             except IndexError:
                 room = int(cu.cuMemHostAlloc(PINNED_BYTES, 0))
             view = DeviceArray(pointer, shape, tuple(stride * size for stride in strides), dtype)
-            steps.kernels.convert(view, DeviceArray.dense(room, shape, dtype), steps.stream)
+            steps.convert(view, DeviceArray.dense(room, shape, dtype))
             cu.cuStreamSynchronize(steps.stream)
             memmove(samples.ctypes.data, room, samples.nbytes)
             space.pinned.append(room)

@@ -72,7 +72,6 @@ class Form(NamedTuple):
     aligned: bool = False
     drift: int = 0
     transposed: bool = False
-    nodata: bool = False
     strided: bool = False
 
 
@@ -90,7 +89,7 @@ def kernel_for(pass_: Pass, source: str) -> str:
 def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
     """Return the variant that runs a pass on samples of this type."""
     kernel, pooled = "strided" if form.strided else kernel_for(pass_, source), form.pooled
-    form = form if kernel == "tuned" else Form(pooled, nodata=form.nodata)
+    form = form if kernel == "tuned" else Form(pooled)
     long_column = pass_.radius > (24 if real_type(source) == "float64" else 32)
     long_column &= kernel == "smooth_z" or source == "float64"  # see gaussian.cuh
     if pass_.measure == "l2":  # eight unrolled rows of it overflow the instruction cache
@@ -100,7 +99,11 @@ def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
         span = 30 * vector_length(source, pass_.dtype, pooled)
     elif kernel == "smooth":
         # As deep as 48 KB of shared memory allow. Floats need a second plane, for their holes.
-        planes = (1 + ("float" in source or form.nodata)) * ITEM_SIZE[real_type(source)] // 4
+        planes = (
+            (1 + ("float" in source or pass_.nodata is not None))
+            * ITEM_SIZE[real_type(source)]
+            // 4
+        )
         threads, rows = 256, 32 // planes
         span = threads - 8 * -(-pass_.radius // 4) - 2
     elif kernel == "smooth_z":
@@ -119,7 +122,7 @@ def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
         "WEAK": "MASK" if pass_.mask else "ZERO" if zeroes else "KEEP",
         "SPIKE": SPIKE,
         "SIGNED": int(pass_.signed),
-        "NODATA": int(form.nodata),
+        "NODATA": int(pass_.nodata is not None),
         "RADIUS": pass_.radius,
         "LONG_COLUMN": int(long_column),
         "POOLED": int(pooled),
