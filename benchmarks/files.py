@@ -124,8 +124,8 @@ def least_times(commands: dict[Path, list]) -> list[float]:
 def first_frame(path: Path) -> np.ndarray:
     if path.suffix in (".png", ".tif"):
         return cv2.imread(path, cv2.IMREAD_UNCHANGED)
-    with discover([path])[0][0].open() as read:
-        return read(0).samples
+    read = discover([path])[0][0].reader()
+    return read(0).samples
 
 
 def share_of_bytes(ours: Path, theirs: Path, job: Job) -> float:

@@ -39,8 +39,8 @@ def only(path, **reading):
 
 
 def frames_of(source):
-    with source.open() as read:
-        frames = [read(index) for index in range(source.frames)]
+    read = source.reader()
+    frames = [read(index) for index in range(source.frames)]
     return np.array([f.samples + np.float64(f.offset) for f in frames]).reshape(source.shape)
 
 

@@ -12,7 +12,7 @@ from sobelgl.auto.strength import auto_strength
 from sobelgl.core.axes import Channels
 from sobelgl.engines.frame import CPU, Engine, Frame
 from sobelgl.files.source import FileError, Source, wrap_errors
-from sobelgl.files.stream import open_slabs
+from sobelgl.files.stream import slab_reader
 from sobelgl.files.volumes import voxel
 from sobelgl.filter.passes import CUBIC, WHITE
 from sobelgl.options import Auto, Options
@@ -146,5 +146,5 @@ class Recipes:
 
 def _readable(source: Source, halos: dict[int, int]) -> Iterator[Frame]:
     """Yield the frames with these numbers and halos. A bad file is reported when it is filtered."""
-    with suppress(FileError), open_slabs(source) as read:
-        yield from map(read, halos, halos.values())
+    with suppress(FileError):
+        yield from map(slab_reader(source), halos, halos.values())

@@ -4,7 +4,8 @@ import argparse
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf, isfinite
 from pathlib import Path
@@ -85,7 +86,8 @@ def _parser() -> Parser:
     group.flag("--headless", "run the window's pipeline offscreen, and compare with NumPy")
     group.option("--reference FILE", Path, "compare with this image, and say why it differs")
     group.option("--reference-raw WxH[:TYPE]", Raw.parse, "the reference is bare samples")
-    group.option("--tolerance N", _tolerance, "the largest error that matches (default: 0)")
+    tolerance = _number("a finite number, 0 or more", 0)
+    group.option("--tolerance N", tolerance, "the largest error that matches (default: 0)")
     group.flag("--ignore-border", "leave out the pixels that depend on the border rule")
     group.option("--diff FILE", str, "write the absolute errors")
     group.flag("--json", "print the outcome as one JSON object")
@@ -94,8 +96,9 @@ def _parser() -> Parser:
     group.flag("--doctor", "say what this machine can run, and how to mend the rest")
     group.option("--backend", BACKENDS, "cuda never falls back to the CPU (default: auto)")
     group.option("--kernel", KERNELS, "which CUDA kernel; all give the same bits")
-    group.option("--device N", _integer, "which CUDA device (default: 0)")
-    group.option("--frames N", _count, "draw N frames without waiting, print the rate and exit")
+    group.option("--device N", _number("an integer", kind=int), "which CUDA device (default: 0)")
+    count = _number("an integer, 1 or more", 1, kind=int)
+    group.option("--frames N", count, "draw N frames without waiting, print the rate and exit")
     group.add("--version", action="version", version=f"sobelgl {__version__}")
     group.add("-h", "--help", action="help", help="show this help and exit")
     return parser
@@ -129,7 +132,8 @@ def _add_pixel_options(parser: Parser) -> None:
     group = _Group(parser, "the window and pictures (PNG, JPEG)")
     group.option("--colours", COLOURS, "make the picture RGB, showing signs and missing pixels")
     group.option("--contrast LOW:HIGH", _contrast, "the image's values at black and at white")
-    group.option("--divider F", _fraction, "where the split view divides, 0 to 1 (default: 0.5)")
+    fraction = _number("a number from 0 to 1", 0, 1)
+    group.option("--divider F", fraction, "where the split view divides, 0 to 1 (default: 0.5)")
     group.flag("--upright", "turn bottom-up rows over, even with --strength or --dtype")
 
     group = _Group(parser, "reading")
@@ -163,40 +167,22 @@ class _Group:
             self.add(*names, type=read, metavar=metavar, help=text)
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"needs a number, not {text!r}") from None
+def _number(
+    wanted: str, low: float = -inf, high: float = inf, kind: type = float
+) -> Callable[[str], Any]:
+    """Return a function that parses a number within those limits, or raises InputError."""
 
+    def parse(text: str) -> Any:
+        with suppress(ValueError):
+            if low <= (number := kind(text)) <= high and abs(number) < inf:
+                return number
+        raise InputError(f"needs {wanted}, not {text!r}")
 
-def _integer(text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise InputError(f"needs an integer, not {text!r}") from None
-
-
-def _tolerance(text: str) -> float:
-    if not 0 <= _number(text) < inf:
-        raise InputError(f"needs a finite number, 0 or more, not {text}")
-    return float(text)
-
-
-def _count(text: str) -> int:
-    if _integer(text) < 1:
-        raise InputError(f"needs 1 or more, not {text}")
-    return int(text)
-
-
-def _fraction(text: str) -> float:
-    if not 0 <= _number(text) <= 1:
-        raise InputError(f"needs a number from 0 to 1, not {text}")
-    return float(text)
+    return parse
 
 
 def _contrast(text: str) -> Contrast:
-    low, high = map(_number, text.split(":")) if text.count(":") == 1 else (0, 0)
+    low, high = map(_number("a finite number"), text.split(":")) if text.count(":") == 1 else (0, 0)
     if not (low < high and isfinite(high - low)):
         raise InputError(f"needs a lower and a higher number, such as -160:240, not {text}")
     return low, high

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -104,6 +105,17 @@ def in_processes(
             yield from (readers[index % processes].recv() for index in range(len(items)))
         except EOFError:
             raise SobelError("a worker process was killed, perhaps for lack of memory") from None
+
+
+def locked_cache(size: int, function: Callable[..., Result]) -> Callable[..., Result]:
+    """Keep a function's latest results. Threads call it in turn, so none repeats another's work."""
+    lock, cached = RLock(), lru_cache(size)(function)
+
+    def locked(*arguments: object) -> Result:
+        with lock:
+            return cached(*arguments)
+
+    return locked
 
 
 def _awaited(future: Future[Result]) -> Result:

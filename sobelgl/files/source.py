@@ -106,9 +106,8 @@ class Source:
         is_slice = "--view image" in self.record and not {"--contrast", "--colours"} & set(words)
         return bool(words) and not is_slice
 
-    @contextmanager
-    def open(self) -> Iterator[Callable[[int], Frame]]:
-        """Yield a function from an index to a frame, which any thread may call.
+    def reader(self) -> Callable[[int], Frame]:
+        """Return a function from an index to a frame, which any thread may call.
 
         It raises FileError if the frame cannot be read, or its file has changed.
         """
@@ -127,7 +126,7 @@ class Source:
 
         with wrap_errors(self.path):
             read = self.opener()
-        yield checked
+        return checked
 
 
 class FileError(InputError):

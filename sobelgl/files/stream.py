@@ -1,13 +1,14 @@
 """Frames in order, read a few ahead on threads, in bounded memory."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
-from functools import cache
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
 from math import prod
+from operator import call
 
 from sobelgl.core.axes import slices_around
-from sobelgl.core.threads import WORKERS, in_order
+from sobelgl.core.threads import WORKERS, in_order, locked_cache
 from sobelgl.engines.frame import Frame, slab_around
 from sobelgl.files.source import Source
 from sobelgl.files.volumes import depth_letters
@@ -38,39 +39,27 @@ def read_frames(
     """
 
     def single(source: Source) -> tuple[Source, Frame]:
-        with source.open() as read:
-            return source, read(0)
+        return source, source.reader()(0)
 
     if not halo and all(source.frames == 1 for source in sources):
         yield from in_order(single, sources, threads_for(sources) if len(sources) > 1 else 0)
         return
     for source in sources:
-        wanted = ((index, halo(source, index) if halo else 0) for index in range(source.frames))
-        with (
-            open_slabs(source) as read,
-            closing(in_order(lambda each: read(*each), wanted, threads_for([source]))) as frames,
-        ):
+        reader = slab_reader(source)
+        reads = (partial(reader, n, halo(source, n) if halo else 0) for n in range(source.frames))
+        with closing(in_order(call, reads, threads_for([source]))) as frames:
             yield from ((source, frame) for frame in frames)
 
 
-@contextmanager
-def open_slabs(source: Source) -> Iterator[Callable[[int, int], Frame]]:
-    """Yield a function that reads a frame, given its index and halo. Any thread may call it.
+def slab_reader(source: Source) -> Callable[[int, int], Frame]:
+    """Return a function that reads a frame, given its index and halo. Any thread may call it.
 
     The latest slices are kept, so that going through a volume decodes each of them once.
     """
     whole, lock = source.parent or source, threading.Lock()
+    read = whole.reader()
     letters = whole.axes if "Z" in whole.axes else depth_letters(whole)
     kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
-
-    def once(number: int) -> Callable[[], Frame]:
-        reading, frame = threading.Lock(), cache(lambda: read(number))
-
-        def result() -> Frame:
-            with reading:
-                return frame()
-
-        return result
 
     def slab(index: int, halo: int) -> Frame:
         number = source.numbers[index] if source.numbers else index
@@ -81,12 +70,13 @@ def open_slabs(source: Source) -> Iterator[Callable[[int, int], Frame]]:
         room = max(window, min(window * near.step, KEPT_PIXELS // prod(whole.shape[-2:])))
         with lock:
             for each in near:
-                kept[each] = kept.pop(each) if each in kept else once(each)
+                kept[each] = (
+                    kept.pop(each, None) or locked_cache(1, partial(read, each))
+                )
             readers = [kept[each] for each in near]
             while len(kept) > room:
                 del kept[next(iter(kept))]
         # The furthest first, which no other thread is likely to be reading.
         return slab_around([each() for each in readers[::-1]][::-1], near.index(number))
 
-    with whole.open() as read:
-        yield slab
+    return slab

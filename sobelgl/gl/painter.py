@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 from OpenGL import GL
+from OpenGL.GL import shaders
 from PIL import Image
 
-from sobelgl.core.errors import OpenGLError
 from sobelgl.gl.screen import Box
 
 SHADERS = Path(__file__).with_name("shaders")
@@ -97,23 +97,11 @@ def _fill(texture: int, picture: Image.Image) -> None:
 def _link(shader: str, macros: Macros) -> int:
     version, body = (SHADERS / f"{shader}.frag").read_text().split("\n", 1)
     fragment = "\n".join([version, *(f"#define {name} {value}" for name, value in macros), body])
-    sources = {
-        GL.GL_VERTEX_SHADER: (SHADERS / "cover.vert").read_text(),
-        GL.GL_FRAGMENT_SHADER: fragment,
-    }
-    program = GL.glCreateProgram()
-    for kind, source in sources.items():
-        stage = GL.glCreateShader(kind)
-        GL.glShaderSource(stage, source)
-        GL.glCompileShader(stage)
-        if not GL.glGetShaderiv(stage, GL.GL_COMPILE_STATUS):
-            log = GL.glGetShaderInfoLog(stage)
-            raise OpenGLError(f"the {shader} shader did not compile: {log}")
-        GL.glAttachShader(program, stage)
-        GL.glDeleteShader(stage)
-    GL.glLinkProgram(program)
-    if not GL.glGetProgramiv(program, GL.GL_LINK_STATUS):
-        raise OpenGLError(f"the {shader} shader did not link: {GL.glGetProgramInfoLog(program)}")
+    program = shaders.compileProgram(
+        shaders.compileShader((SHADERS / "cover.vert").read_text(), GL.GL_VERTEX_SHADER),
+        shaders.compileShader(fragment, GL.GL_FRAGMENT_SHADER),
+        validate=False,
+    )
     GL.glUseProgram(program)
     GL.glUniform1i(GL.glGetUniformLocation(program, "table"), 1)
     return int(program)

@@ -63,11 +63,7 @@ class Unlinked(NamedTuple):
     """A page's input was cut off, so the release of a button may never come."""
 
 
-class Closed(NamedTuple):
-    """The close button was pressed."""
-
-
-Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Unlinked | Closed
+Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Unlinked
 
 
 def latin(character: str, us_key: int) -> str:

@@ -14,7 +14,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -152,15 +151,10 @@ class PixelBuffer:
         return self
 
     @restores_context
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: Any) -> None:
         if not self._gl.closed:
             self._gl.check("close")
-            self._cleanup.__exit__(kind, error, traceback)
+            self._cleanup.__exit__(*exception)
 
     def _unregister(self) -> None:
         resource, self._resource = self._resource, None

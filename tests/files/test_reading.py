@@ -140,13 +140,13 @@ def test_a_file_that_changes_gives_no_mixture(tmp_path, change, layout):
     for file, stack in ((path, STACK), (other, ~STACK)):
         np.save(file, layout(stack))
         os.utime(file, (0, 0))
-    with only(path).open() as read:
-        same(read(0).samples, STACK[0])
-        {
-            "replaced": lambda: other.replace(path),
-            "rewritten": lambda: path.write_bytes(other.read_bytes()),
-            "shrunk": lambda: os.truncate(path, 200),
-            "removed": path.unlink,
-        }[change]()
-        with pytest.raises(FileError, match="changed while being read"):
-            read(3)
+    read = only(path).reader()
+    same(read(0).samples, STACK[0])
+    {
+        "replaced": lambda: other.replace(path),
+        "rewritten": lambda: path.write_bytes(other.read_bytes()),
+        "shrunk": lambda: os.truncate(path, 200),
+        "removed": path.unlink,
+    }[change]()
+    with pytest.raises(FileError, match="changed while being read"):
+        read(3)

@@ -12,7 +12,7 @@ HEAD = """
 import atexit, os, sys, time, glfw, pytest, sobelgl, sobelgl.engines.cuda.driver
 from fake_cuda import FakeCuda, Status
 from sobelgl.cli.main import main
-from sobelgl.gl.screen import Closed, Key
+from sobelgl.gl.screen import Key
 from sobelgl.gl.window import Window
 
 sobelgl.engines.cuda.driver.driver_installed = lambda: False  # no head start on a thread
@@ -43,7 +43,7 @@ class Array:
 CLEAN = "True [] [] []\n"
 ENDS = {
     "Escape": ('window.post(Key("Esc"))', 0),
-    "close button": ("window.post(Closed())", 0),
+    "close button": ("glfw.set_window_close_callback(window._handle, None)(window._handle)", 0),
     "Ctrl-C": (f"os.kill(os.getpid(), {signal.SIGINT:d})", 130),
     "SIGTERM": (f"os.kill(os.getpid(), {signal.SIGTERM:d})", 143),
     "a fault": ('fake.failing["cuStreamSynchronize"] = Status(700)', 2),

@@ -1,10 +1,9 @@
 """Reads georeferenced rasters with GDAL. Rasterio is imported when the first one is met."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 
 from sobelgl.core.errors import InputError, one_line
 from sobelgl.core.samples import HUGE
-from sobelgl.core.threads import CORES
+from sobelgl.core.threads import CORES, locked_cache
 from sobelgl.files.formats import sidecars
 from sobelgl.files.geometry import GEOTAGS, Geometry
 from sobelgl.files.normalise import Stored, to_8_bits
@@ -110,13 +109,8 @@ def sources(
                 from sobelgl.files.formats.tiff import pages
 
                 pages.verify(file)
-        lock, latest = threading.Lock(), lru_cache(2)(read_group)
-
-        def read(index: int) -> Stored:
-            with lock:
-                return latest(index // size)[index % size]
-
-        return read
+        latest = locked_cache(2, read_group)
+        return lambda index: latest(index // size)[index % size]
 
     return [
         Source(

@@ -1,17 +1,15 @@
 """A file's frames, or a run of like files, and the reading of them ahead of the screen."""
 
-import threading
-from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
 from math import prod
 
 from sobelgl.core.errors import InputError
+from sobelgl.core.threads import locked_cache
 from sobelgl.engines.frame import Frame
-from sobelgl.files.source import FileError, Source
-from sobelgl.files.stream import open_slabs
+from sobelgl.files.source import Source
+from sobelgl.files.stream import slab_reader
 from sobelgl.files.volumes import voxel
 from sobelgl.filter.passes import Spacing
 from sobelgl.viewer.state import State
@@ -42,15 +40,7 @@ class FileStack:
         if len(sources) > 1:
             self.axes = Axes.of("#", (len(sources),))
         self.size = first.shape[-1], first.shape[-2]
-        self._lock, self._open = threading.Lock(), ExitStack()
-        self._reader: Callable[[int, int], Frame] | None = None
-        self._closed = False
-
-    def close(self) -> None:
-        """Close the reader."""
-        with self._lock:
-            self._closed = True
-            self._open.close()
+        self._reader = locked_cache(1, slab_reader)
 
     def source(self, position: Position) -> Source:
         """Return the source that a frame belongs to."""
@@ -66,13 +56,8 @@ class FileStack:
         """Read a frame with that halo of slices. Raises FileError if that fails."""
         source = self.source(position)
         if source.frames == 1:
-            with open_slabs(source) as read:
-                return read(0, halo)
-        with self._lock:
-            if self._closed:
-                raise FileError(source.path, "no longer open")
-            self._reader = self._reader or self._open.enter_context(open_slabs(source))
-        return self._reader(self.axes.number(position), halo)
+            return slab_reader(source)(0, halo)
+        return self._reader(source)(self.axes.number(position), halo)
 
 
 class Prefetcher:

@@ -38,7 +38,6 @@ class FileFeed:
         """Stop reading."""
         if self._sources:
             self._prefetcher.close()
-            self.stack.close()
 
     def open(self, state: State, sources: list[Source], errors: list[FileError]) -> State:
         """Show new sources, and the first of their errors."""
@@ -168,6 +167,5 @@ def _reopen(old: Source, number: int) -> Source:
     if errors:
         raise errors[0]
     source = sources[min(old.part, len(sources) - 1)]
-    with source.open() as read:
-        read(min(number, source.frames - 1))
+    source.reader()(min(number, source.frames - 1))
     return source

@@ -3,6 +3,8 @@
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from sobelgl.core.axes import channel_axis
 
 NAMES = {"T": "t", "Z": "z", "C": "channel", "S": "channel", "R": "position", "#": "file"}
@@ -64,10 +66,7 @@ class Axes(NamedTuple):
 
     def number(self, position: Position) -> int:
         """Return a frame's number, in the order in which the frames are stored."""
-        number = 0
-        for index, length in zip(self.indices(position), self.lengths, strict=True):
-            number = number * length + index
-        return number
+        return int(np.ravel_multi_index(self.indices(position), self.lengths))
 
     def position(self, number: int) -> Position:
         """Return the position of a frame, given its number in stored order."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sobelgl.gl.screen import Button, Closed, Dropped, Event, Key, Pointer, Resized, Unlinked, Wheel
+from sobelgl.gl.screen import Button, Dropped, Event, Key, Pointer, Resized, Unlinked, Wheel
 from sobelgl.viewer.state import (
     Drag,
     Open,
@@ -48,8 +48,6 @@ def handle(state: State, event: Event, shown: Sequence[Control] = ()) -> State:
             return state._replace(message="That file's name is not UTF-8; rename it.")
         case Resized(size, scale):
             return state._replace(window=size, scale=scale)
-        case Closed():
-            return keys.press(state, "Esc")
     return state
 
 

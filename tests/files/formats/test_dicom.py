@@ -141,8 +141,8 @@ def test_a_cut_file_is_an_error(command, tmp_path, compress):
 
 def test_the_window_reads_out_hounsfield_units(tmp_path):
     save(dataset(step(24, 2024, "int16"), RescaleSlope=1, RescaleIntercept=-1024), tmp_path / "ct")
-    with discover([tmp_path / "ct"])[0][0].open() as read:
-        fields = readout(read(0), 2, 0, Recipe(display=Display(strength=2.0, dtype="uint16")))
+    read = discover([tmp_path / "ct"])[0][0].reader()
+    fields = readout(read(0), 2, 0, Recipe(display=Display(strength=2.0, dtype="uint16")))
     assert dict(fields) == {
         "x": "2", "y": "0", "value": "1000 HU", "gx": "8000", "gy": "0", "result": "16000",
     }  # fmt: skip

@@ -193,9 +193,9 @@ def test_an_animation_is_not_restarted_by_threads_out_of_order(tmp_path, monkeyp
     monkeypatch.setattr(
         pictures._Animation, "_decode", lambda self, n: sought.append(n) or decode(self, n)
     )
-    with only(tmp_path).open() as read:
-        for index in (*(n ^ 3 for n in range(40)), 1):
-            same(read(index).samples, frames[index] * np.uint16(257))
+    read = only(tmp_path).reader()
+    for index in (*(n ^ 3 for n in range(40)), 1):
+        same(read(index).samples, frames[index] * np.uint16(257))
     assert sought == [*range(40), 0, 1]
 
 

@@ -84,8 +84,8 @@ def test_each_byte_is_inflated_only_a_few_times(tmp_path, monkeypatch, name):
     monkeypatch.setattr(zlib, "decompressobj", lambda *arguments: Counting(real(*arguments)))
     sources, _ = discover([tmp_path])
     if len(sources) == 1:
-        with sources[0].open() as read:
-            frames = {n ^ 3: read(n ^ 3).samples for n in range(100)}
+        read = sources[0].reader()
+        frames = {n ^ 3: read(n ^ 3).samples for n in range(100)}
     else:
         frames = {n ^ 3: frames_of(sources[n ^ 3]) for n in range(100)}
     same(np.array([frames[n] for n in range(100)]), stack)
@@ -96,6 +96,6 @@ def test_each_byte_is_inflated_only_a_few_times(tmp_path, monkeypatch, name):
 def test_no_file_is_held_between_reads(tmp_path, name):
     """On Windows, the program that wrote it could not replace it."""
     (MAKERS | OTHERS)[name](tmp_path / name, STACK)
-    with discover([tmp_path])[0][0].open() as read:
-        read(0)
-        assert not [file for file in psutil.Process().open_files() if file.path.endswith(name)]
+    read = discover([tmp_path])[0][0].reader()
+    read(0)
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith(name)]

@@ -133,8 +133,8 @@ def test_arrays_keep_their_axes_one_after_another(tmp_path):
     found = [(source.axes, source.shape[:-2]) for source in sources]
     assert found == [("CT", (2, 2)), ("Q", (2,)), ("", ()), ("Q", (4,))]
     for source in sources:
-        with source.open() as read:
-            same(read(source.frames - 1).samples, STACK[source.frames - 1])
+        read = source.reader()
+        same(read(source.frames - 1).samples, STACK[source.frames - 1])
 
 
 def test_the_image_beneath_a_preview(image, tmp_path):
@@ -207,9 +207,9 @@ def test_no_file_is_held_open_between_reads(tmp_path):
     psutil = pytest.importorskip("psutil")
     tiff(tmp_path, STACK, photometric="minisblack", compression="zlib")
     (source,), _ = discover([tmp_path / "made.tif"])
-    with source.open() as read:
-        same(read(2).samples, STACK[2])
-        assert str(source.path) not in [file.path for file in psutil.Process().open_files()]
+    read = source.reader()
+    same(read(2).samples, STACK[2])
+    assert str(source.path) not in [file.path for file in psutil.Process().open_files()]
 
 
 @pytest.mark.parametrize("axes", ["T", "CT", "Q"])

@@ -1,11 +1,10 @@
 """TIFF in all its forms. A GeoTIFF with more than one plain band goes to GDAL."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from sobelgl.core.errors import InputError
+from sobelgl.core.threads import locked_cache
 from sobelgl.files.formats import geo
 from sobelgl.files.formats.sidecars import sidecars
 from sobelgl.files.formats.tiff import calibration, ome, series
@@ -136,12 +136,11 @@ def _source(path: Path, tif: Any, image: Series, instrument: Geometry) -> Source
     convert = _converter(key, palettes=not series.is_microscopy(tif))
 
     def opener() -> StoredReader:
-        lock, latest = threading.Lock(), lru_cache(1)(lambda number: pages[number].read())
+        latest = locked_cache(1, lambda number: pages[number].read())
 
         def read(index: int) -> Stored:
             number, within = divmod(index, per_page)
-            with lock if per_page > 1 else nullcontext():
-                pixels = latest(number) if per_page > 1 else pages[number].read()
+            pixels = latest(number) if per_page > 1 else pages[number].read()
             if not colour:
                 plane, z, sample = np.unravel_index(within, (planes, depth, samples))
                 pixels = pixels[plane, z, :, :, sample]
