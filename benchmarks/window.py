@@ -27,6 +27,7 @@ from sobelgl.files.reading import PLAIN
 from sobelgl.filter.passes import Region
 from sobelgl.gl.screen import Button, Key, Pointer
 from sobelgl.gl.window import Window
+from sobelgl.interop.pipeline import Pipeline
 from sobelgl.options import Options
 from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Scene
@@ -36,7 +37,6 @@ from sobelgl.viewer.screens import SIZE
 from sobelgl.viewer.state import State, camera, starting, tuned, with_filter, with_view
 from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.tasks import Workers
-from sobelgl.viewer.tasks.saving import Saver
 
 STACK = 32, 2048, 2048
 visible = camera.visible
@@ -81,15 +81,16 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
         buffer.upload()
 
     thresholds = cycle([280.0, 320.0])
-    with closing(Renderer(window, engine)) as renderer:
+    with closing(Pipeline(engine)) as pipeline:
+        renderer = Renderer(window, pipeline)
         for shape in (SHAPES[1], SHAPES[2], SHAPES[-1]):
             scene = Scene(engine.load(Frame(picture(shape))), "picture")
             tuning, name, pixels = Tuning(contrast=(0, 4095)), engine.name, size(shape)
             state = State(window=SIZE, image=shape[::-1], tunings=(tuning,), cursor=(640, 300))
             with patch.object(window, "swap", GL.glFlush):
                 ours = frame_time(state)
-                with patch.object(renderer, "_overlay"):
-                    renderer._overlay.draw = renderer._overlay.update = lambda *_, **__: None
+                with patch.object(renderer, "overlay"):
+                    renderer.overlay.draw = renderer.overlay.update = lambda *_, **__: None
                     yield Row(f"{name}, edges", pixels, ours, "no status bar", frame_time(state))
                     if engine.device is not None:
                         with patch.object(camera, "visible", whole_image):
@@ -124,7 +125,7 @@ def with_show(
             finish()
         swaps.clear()
         both = mean_time(lambda: (step(), viewer.show(array)), finish, 1.5)
-        between, refresh = float(np.diff(swaps).mean()), viewer._session.screen.period
+        between, refresh = float(np.diff(swaps).mean()), viewer._window.period
     return both, Row(f"{name}, between frames", size(array.shape), between, "a refresh", refresh)
 
 
@@ -203,8 +204,7 @@ def in_motion(engine: Engine, path: Path, options: Options) -> Iterator[tuple[st
         workers = Workers(window.awake.set)
         feed = FileFeed(engine, workers, options, PLAIN, strict=True)
         state = feed.open(starting(options), *discover([path]))
-        saver = Saver(engine, workers, print)
-        loop = stack.enter_context(closing(Loop(window, engine, workers, feed, saver, state)))
+        loop = stack.enter_context(closing(Loop(window, feed, state)))
         while loop.running and not shown:
             window.poll(0.01)
         window.post(Key("Space"))

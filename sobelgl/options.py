@@ -198,6 +198,7 @@ CHECKS: dict[str, Callable[[Any], object]] = {
     "smooth": checked_smooth,
     "threshold": lambda value: _for_channels("threshold", value, _threshold),
     "nodata": checked_nodata,
+    "volume": bool,
     "spacing": checked_spacing,
 }
 

@@ -84,7 +84,7 @@ def sobel(
     """
     out_dtype = getattr(out, "dtype", None)
     options, pass_ = checked(
-        strength, measure, dtype, out_dtype, smooth, threshold, view, nodata, volume, spacing
+        dtype, out_dtype, strength, measure, smooth, threshold, view, nodata, volume, spacing
     )
     names = None if type(array) is np.ndarray else labelled(array, options.nodata, options.volume)
     if names and out is not None and names.array.dims != array.dims:

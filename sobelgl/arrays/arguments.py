@@ -15,6 +15,8 @@ from sobelgl.picture import VIEWS, Recipe
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+# The order of `checked`'s arguments after the two types. Names would slow its cache down.
+POSITIONS = "strength", "measure", "smooth", "threshold", "view", "nodata", "volume", "spacing"
 EDGE_VIEWS = [name for name, view in VIEWS.items() if not view.image]
 OVERLAP = (
     "out overlaps the input, whose pixels would be overwritten before use; pass a separate array"
@@ -60,34 +62,15 @@ def _is_immutable(kind: type) -> bool:
     return issubclass(kind, int | float | str | type | np.dtype | None) or kind.__name__ == "dtype"
 
 
-def _checked(
-    strength: Any,
-    measure: Any,
-    dtype: Any,
-    out_dtype: Any,
-    smooth: Any,
-    threshold: Any,
-    view: Any,
-    nodata: Any,
-    volume: Any,
-    spacing: Any,
-) -> tuple[Options, Pass | None]:
-    names = {_type_name(given) for given in (dtype, out_dtype) if given is not None}
-    options = Options(
-        measure=measure,
-        view=checked_choice("view", view, EDGE_VIEWS),
-        dtype=min(names, default=None),
-        strength=strength,
-        smooth=smooth,
-        threshold=threshold,
-        nodata=nodata,
-        volume=bool(volume),
-        spacing=spacing,
-    )
+def _checked(dtype: Any, out_dtype: Any, *values: Any) -> tuple[Options, Pass | None]:
+    given = dict(zip(POSITIONS, values, strict=True))
+    checked_choice("view", given["view"], EDGE_VIEWS)
+    names = {_type_name(each) for each in (dtype, out_dtype) if each is not None}
+    options = Options(dtype=min(names, default=None), **given)
     if options.spacing and not options.volume:
         raise InputError("spacing is for volume=True")
     if options.strength in (None, "auto"):
-        raise InputError(f"strength must be a finite number, 0 or more, not {strength!r}")
+        raise InputError(f"strength must be a finite number, 0 or more, not {given['strength']!r}")
     if len(names) > 1:
         raise InputError(f"dtype is {_type_name(dtype)}, but out is {out_dtype}; give only one")
     if options.dtype is not None:

@@ -1,10 +1,8 @@
 """The window, which is the command's default form."""
 
-from contextlib import suppress
-
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.cli.terminal import rate
-from sobelgl.core.errors import Cleanup, printable
+from sobelgl.core.errors import Cleanup
 from sobelgl.engines import start_engine
 from sobelgl.files.source import FileError, Source
 from sobelgl.viewer.screens import open_screen
@@ -19,7 +17,6 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
     from sobelgl.viewer.loop import Loop
     from sobelgl.viewer.state import starting
     from sobelgl.viewer.tasks import Workers
-    from sobelgl.viewer.tasks.saving import Saver
 
     with Cleanup() as cleanup:
         cleanup.defer(window.close)
@@ -29,16 +26,9 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
         strict = bool(arguments.frames) or len(sources) == 1
         feed = FileFeed(engine, workers, arguments, arguments.reading, strict=strict)
         state = feed.open(starting(arguments), sources, errors)
-        saver = Saver(engine, workers, _print_command)
-        loop = Loop(window, engine, workers, feed, saver, state, arguments.frames)
+        loop = Loop(window, feed, state, arguments.frames)
         cleanup.defer(loop.close)
         loop.wait()
         if arguments.frames and loop.seconds:
             print(rate(arguments.frames, loop.seconds))
-    return STOPPED if saver.unsaved else DONE
-
-
-def _print_command(command: str) -> None:
-    """Print a command for the user to copy. A closed terminal does not close the window."""
-    with suppress(OSError):
-        print(printable(command), flush=True)
+    return STOPPED if loop.saver.unsaved else DONE

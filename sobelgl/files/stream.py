@@ -59,7 +59,7 @@ def slab_reader(source: Source) -> Callable[[int, int], Frame]:
     whole, lock = source.parent or source, threading.Lock()
     read = whole.reader()
     letters = whole.axes if "Z" in whole.axes else depth_letters(whole)
-    kept: dict[int, Callable[[], Frame]] = {}  # the one that was used longest ago first
+    kept: dict[int, Callable[[int], Frame]] = {}  # the one that was used longest ago first
 
     def slab(index: int, halo: int) -> Frame:
         number = source.numbers[index] if source.numbers else index
@@ -70,10 +70,8 @@ def slab_reader(source: Source) -> Callable[[int, int], Frame]:
         room = max(window, min(window * near.step, KEPT_PIXELS // prod(whole.shape[-2:])))
         with lock:
             for each in near:
-                kept[each] = (
-                    kept.pop(each, None) or locked_cache(1, partial(read, each))
-                )
-            readers = [kept[each] for each in near]
+                kept[each] = kept.pop(each) if each in kept else locked_cache(1, read)
+            readers = [partial(kept[each], each) for each in near]
             while len(kept) > room:
                 del kept[next(iter(kept))]
         # The furthest first, which no other thread is likely to be reading.

@@ -49,21 +49,17 @@ class Dropped(NamedTuple):
 
 
 class Resized(NamedTuple):
-    """Its size or its screen changed."""
+    """Its size or its screen changed, or its pixels were lost and must be drawn again."""
 
     size: tuple[int, int]  # (0, 0) while it is minimised
     scale: float  # the scale of text on this screen
-
-
-class Exposed(NamedTuple):
-    """Its pixels were lost, and must be drawn again."""
 
 
 class Unlinked(NamedTuple):
     """A page's input was cut off, so the release of a button may never come."""
 
 
-Event = Key | Pointer | Button | Wheel | Dropped | Resized | Exposed | Unlinked
+Event = Key | Pointer | Button | Wheel | Dropped | Resized | Unlinked
 
 
 def latin(character: str, us_key: int) -> str:

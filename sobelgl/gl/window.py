@@ -16,7 +16,7 @@ from typing import Any
 
 from sobelgl.core.errors import Cleanup, OpenGLError, one_line
 from sobelgl.gl import screen
-from sobelgl.gl.screen import Button, Dropped, Exposed, Key, Pointer, Resized, Wheel, latin
+from sobelgl.gl.screen import Button, Dropped, Key, Pointer, Resized, Wheel, latin
 
 NO_WINDOW = (
     "cannot open a window ({}); --serve shows it in a browser, as does Viewer(serve=True), and "
@@ -222,7 +222,7 @@ class Window(screen.Screen):
         glfw.set_mouse_button_callback(handle, button)
         glfw.set_scroll_callback(handle, wheel)
         glfw.set_drop_callback(handle, lambda _, names: post(Dropped(tuple(map(Path, names)))))
-        glfw.set_window_refresh_callback(handle, lambda _: post(Exposed()))
+        glfw.set_window_refresh_callback(handle, self._measure)
         glfw.set_window_close_callback(handle, lambda _: post(Key("Esc")))
 
 

@@ -17,7 +17,7 @@ class Pipeline:
     """Needs its OpenGL context current throughout. Close it before the engine."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._cleanup = engine, Cleanup()
+        self.engine, self._cleanup = engine, Cleanup()
         self._buffers: dict[str, PixelBuffer | UnpackBuffer] = {}  # one for each type
         self._failure: CudaError | None = None
         self.largest = largest_side()
@@ -61,15 +61,15 @@ class Pipeline:
 
     def _buffer(self, dtype: str) -> PixelBuffer | UnpackBuffer:
         if dtype not in self._buffers:
-            on_gpu = self._engine.device is not None
-            with self._engine.context:
+            on_gpu = self.engine.device is not None
+            with self.engine.context:
                 self._buffers[dtype] = PixelBuffer((1, 1), dtype) if on_gpu else UnpackBuffer(dtype)
             self._cleanup.defer(self._buffers[dtype].close)
         return self._buffers[dtype]
 
     def _map(self, buffer: PixelBuffer | UnpackBuffer) -> AbstractContextManager[Mapping | Output]:
         if isinstance(buffer, PixelBuffer):
-            return buffer.map(self._engine.stream)
+            return buffer.map(self.engine.stream)
         return buffer.on_host()
 
     def _check(self) -> None:

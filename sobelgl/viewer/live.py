@@ -1,22 +1,34 @@
 """`Viewer`: the window on a program's own arrays."""
 
+import atexit
+import threading
 import time
-import weakref
-from typing import Any, Self, cast
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self, cast
+from weakref import WeakSet
 
 from sobelgl.arrays.gpu import GpuArray, is_being_captured, on_gpu
 from sobelgl.arrays.host import host_array
 from sobelgl.arrays.xarray import labelled
 from sobelgl.core.axes import depth_axis
-from sobelgl.core.errors import InputError, LifecycleError
+from sobelgl.core.errors import Cleanup, InputError, LifecycleError
 from sobelgl.core.samples import is_colour
+from sobelgl.engines import open_engine
 from sobelgl.engines.cuda.context import restores_context
 from sobelgl.filter.passes import Spacing
 from sobelgl.options import BACKENDS, Automatic, Options, checked_choice
-from sobelgl.viewer.session import Session
+from sobelgl.viewer.feeds.arrays import ArrayFeed
+from sobelgl.viewer.screens import kernel_shell, open_screen
 from sobelgl.viewer.state import starting
+from sobelgl.viewer.tasks import Workers
+
+if TYPE_CHECKING:
+    from sobelgl.viewer.loop import Loop
 
 POLL_PERIOD = 0.008  # `show` looks for input no more often, since that takes longer than the rest
+
+_viewers: "WeakSet[Viewer]" = WeakSet()
+_dropped: list["Viewer"] = []  # by another thread than their own, which may not close a window
 
 
 class Viewer:
@@ -51,6 +63,11 @@ class Viewer:
         SobelError: If an option cannot be used, or no window or port can be opened.
     """
 
+    closed = True  # until it has a screen
+    _loop: "Loop | None" = None
+    _device: int | None = None  # that of the GPU array for which the engine was opened
+    _cell: str | None = None  # the notebook's cell that opened it, once that has ended
+
     def __init__(
         self,
         title: str = "live",
@@ -75,33 +92,56 @@ class Viewer:
             smooth=smooth,
             threshold=threshold,
             nodata=nodata,
-            volume=bool(volume),
+            volume=volume,
             spacing=spacing,
             colours=colours,
         )
-        checked_choice("backend", backend, BACKENDS)
-        self._options, self._channel_axis = options, channel_axis
-        self._session = Session(str(title), starting(options), backend, serve)
-        self.url = self._session.screen.url
-        weakref.finalize(self, self._session.drop).atexit = False
+        self._state, self._title = starting(options), str(title)
+        self._backend = checked_choice("backend", backend, BACKENDS)
+        self._channel_axis = channel_axis
+        self._thread, self._lock = threading.current_thread(), threading.RLock()
+        self._on_engine = Cleanup()  # the engine, the copies in its memory, and the loop
+        while _dropped:
+            _dropped.pop().close()
+        self._window = open_screen(serve)
+        self._window.lacking |= {"drop"}
+        self.url, self.closed = self._window.url, False
+        _viewers.add(self)
+        atexit.unregister(_close_at_exit)
+        atexit.register(_close_at_exit)  # again, so that it runs before the program's CUDA ends
+        if shell := kernel_shell():
+            shell.events.register("pre_run_cell", _before_cell)
+            shell.events.register("post_run_cell", _after_cell)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._session.close(error)
+    @restores_context
+    def __exit__(self, *exception: Any) -> None:
+        with self._lock:
+            if not self.closed:
+                self.closed = True
+                cleanup = Cleanup()
+                cleanup.defer(self._window.close)
+                cleanup.defer(self._stop)
+                if not exception[0]:
+                    cleanup.defer(self._settle)
+                cleanup.__exit__(*exception)
 
-    @property
-    def closed(self) -> bool:
-        """Whether it has been closed."""
-        return self._session.closed
+    def __del__(self) -> None:
+        if not self.closed and threading.current_thread() is self._thread:
+            self.close()
+        elif not self.closed:
+            _dropped.append(self)
+            if self._loop:
+                self._loop.running = False
 
     def close(self) -> None:
         """Draw the last array, close the window and release everything. Safe to repeat.
 
         Raises the error that stopped the drawing, if it has not been raised yet.
         """
-        self._session.close()
+        self.__exit__(None, None, None)
 
     @restores_context
     def show(self, array: object) -> bool:
@@ -114,7 +154,7 @@ class Viewer:
         """
         if self.closed:
             return False
-        letters, nodata = None, self._options.nodata
+        letters, nodata = None, self._state.given.nodata
         if names := labelled(array, nodata):
             array = (names.array if self._channel_axis is None else cast(Any, array)).data
             letters, nodata = names.letters, names.nodata
@@ -129,16 +169,23 @@ class Viewer:
                 cause = f"axis {axis!r} of an array of shape {shape} is not grey, RGB or RGBA"
                 raise InputError(cause)
             source, letters, colour = source.with_last(axis % len(shape)), None, True
-        if self._options.volume:
+        if self._state.given.volume:
             depth_axis("Q" * (len(shape) - 2) if letters is None else letters)
         if isinstance(source, GpuArray) and is_being_captured(source):
             raise LifecycleError("show cannot be part of a CUDA graph; call it outside the capture")
         try:
-            if time.monotonic() - self._session.screen.polled > POLL_PERIOD:
-                self._session.screen.poll()
-            self._session.put(source, nodata, colour, letters or "")
+            if time.monotonic() - self._window.polled > POLL_PERIOD:
+                self._window.poll()
+            with self._lock:  # a notebook may be feeding it from a thread
+                if self._loop and not self._loop.running:
+                    self.close()
+                elif not self.closed:
+                    device = source.device if isinstance(source, GpuArray) else None
+                    if not self._loop or device not in (None, self._device):
+                        self._start(device)
+                    self._feed.put(source, nodata, colour, letters or "")
         except Exception as error:  # an interrupt leaves it open, to be used again
-            self._session.close(error)
+            self.__exit__(type(error), error, error.__traceback__)
             raise
         return not self.closed
 
@@ -149,8 +196,61 @@ class Viewer:
         In a notebook's cell it returns once that is drawn, since input arrives only after the cell
         has ended. Raises SobelError if drawing fails.
         """
-        if not self._session.screen.has_input_while_waiting:
-            self._session.settle()
+        if not self._window.has_input_while_waiting:
+            self._settle()
         elif not self.closed:
             with self:
-                self._session.wait()
+                loop = self._loop or self._start(None)
+                self._feed.streaming = False
+                loop.wait()
+
+    def _settle(self) -> None:
+        """Wait until the last array is on the screen, with its automatic values."""
+        with self._lock:
+            if self._loop:
+                self._feed.streaming = False
+                self._loop.settle()
+                self._window.keep()
+
+    def _start(self, device: int | None) -> "Loop":
+        """Start the loop. The first array chooses the engine, as does one on another device."""
+        from sobelgl.viewer.loop import Loop
+
+        self._stop()
+        engine = open_engine(self._backend if device is None else "cuda", device)
+        self._on_engine.defer(engine.close)
+        self._feed = ArrayFeed(engine, Workers(self._window.awake.set), self._title)
+        self._on_engine.defer(self._feed.close)
+        loop = Loop(self._window, self._feed, self._state)
+        self._on_engine.defer(loop.close)
+        self._loop, self._device = loop, device
+        return loop
+
+    def _stop(self) -> None:
+        self._state, self._loop = self._loop.state if self._loop else self._state, None
+        self._on_engine.close()
+
+
+def _before_cell(info: Any) -> None:
+    """Close the viewers that this cell opened when it last ran, and those that have ended."""
+    for viewer in list(_viewers):
+        viewer._cell = viewer._cell or "none"  # if another widget's callback opened it
+        has_ended = viewer._loop and not viewer._loop.running
+        if has_ended or viewer._cell == (info.cell_id or info.raw_cell):
+            viewer.close()
+
+
+def _after_cell(result: Any) -> None:
+    """Note which viewers this cell opened, and wait for their pictures."""
+    for viewer in list(_viewers):
+        viewer._cell = viewer._cell or (result and (result.info.cell_id or result.info.raw_cell))
+        viewer._settle()
+        if viewer._loop and not viewer._loop.running:
+            viewer.close()  # which raises the error that stopped it
+
+
+def _close_at_exit() -> None:
+    # By now Python starts no more jobs on threads, and a loop may have stopped on that.
+    with suppress(RuntimeError), Cleanup() as cleanup:
+        for viewer in (*_viewers, *_dropped):
+            cleanup.defer(viewer.close)

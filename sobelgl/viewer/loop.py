@@ -6,14 +6,13 @@ from contextlib import closing
 
 from sobelgl.core.errors import Cleanup, InputError
 from sobelgl.core.samples import require_smoothable
-from sobelgl.engines.frame import Engine
-from sobelgl.gl.screen import Exposed, Screen
+from sobelgl.gl.screen import Resized, Screen
+from sobelgl.interop.pipeline import Pipeline
 from sobelgl.options import require_sigmas
 from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Feed, Scene, Stack
 from sobelgl.viewer.state import Command, State, all_tuned, as_drawn, keys, with_filter, with_volume
 from sobelgl.viewer.state.input import handle
-from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.auto import Tuner
 from sobelgl.viewer.tasks.focus import Focus
 from sobelgl.viewer.tasks.playback import Playback
@@ -29,19 +28,11 @@ class Loop:
     can, and sets `seconds` to the time that they took.
     """
 
-    def __init__(
-        self,
-        window: Screen,
-        engine: Engine,
-        workers: Workers,
-        feed: Feed,
-        saver: Saver,
-        state: State,
-        frames: int | None = None,
-    ) -> None:
-        self._window, self._engine, self._workers, self._feed = window, engine, workers, feed
-        self._saver, self._tuner, self._focus = saver, Tuner(workers), Focus(workers)
-        self._playback, self._frames = Playback(), frames
+    def __init__(self, window: Screen, feed: Feed, state: State, frames: int | None = None) -> None:
+        self._window, self._feed, self._frames = window, feed, frames
+        self._engine, self._workers = engine, workers = feed.engine, feed.workers
+        self._tuner, self._focus = Tuner(workers), Focus(workers)
+        self.saver, self._playback = Saver(engine, workers), Playback()
         self._error: BaseException | None = None
         self.state, self.running = state, True
         self.seconds: float | None = None
@@ -62,7 +53,7 @@ class Loop:
             while self.running:
                 self._window.poll(TICK)
         except BaseException:  # Ctrl-C
-            self._saver.abandon()
+            self.saver.abandon()
             raise
 
     def settle(self) -> None:
@@ -82,7 +73,7 @@ class Loop:
                 self._ended.wait(TICK)
             except BaseException as caught:
                 interrupt = caught
-                self._saver.abandon()
+                self.saver.abandon()
         if interrupt:
             raise interrupt
         error, self._error = self._error, None
@@ -96,11 +87,11 @@ class Loop:
             # Whatever ends the loop, everything goes in the reverse of this order.
             with Cleanup() as cleanup:
                 cleanup.defer(self._workers.close)
-                for part in (self._feed, self._tuner, self._focus):
-                    cleanup.defer(part.close)
+                cleanup.defer(self._tuner.stop.set)
+                cleanup.defer(self._focus.stop.set)
                 cleanup.enter_context(self._window.current(self._engine.device))
-                renderer = cleanup.enter_context(closing(Renderer(self._window, self._engine)))
-                self._iterate(renderer)
+                pipeline = cleanup.enter_context(closing(Pipeline(self._engine)))
+                self._iterate(Renderer(self._window, pipeline))
         except BaseException as error:
             self._error = error
         finally:
@@ -116,7 +107,7 @@ class Loop:
             settled = self._settled  # first, so that this turn sees all that came before it
             for event in window.events():
                 self.state = handle(self.state, event, renderer.overlay.controls)
-                if isinstance(event, Exposed):
+                if isinstance(event, Resized):
                     renderer.invalidate()
             quitting = Command.QUIT in self.state.requests
             scene = self._update(scene)
@@ -152,7 +143,7 @@ class Loop:
         if stack := self._feed.stack:
             state = self._tuner.update(_as_volume(state, stack), stack)
             state = self._focus.update(state, stack, last.picture is not None)
-            state = self._saver.update(state, stack)
+            state = self.saver.update(state, stack)
         self.state = state._replace(requests=())
         scene = self._feed.scene(state)._replace(focus=self._focus.curve)
         if scene.picture and state.filter.smooth:
@@ -172,7 +163,7 @@ class Loop:
             if not self.running or Command.QUIT in self.state.requests:
                 return
             renderer.draw(self.state, scene, afresh=True)
-        renderer.finish()
+        renderer.pipeline.finish()
         self.seconds = time.perf_counter() - started
 
 

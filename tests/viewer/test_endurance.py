@@ -48,8 +48,8 @@ TRIALS = {
     "frames": """
         Window.swap = lambda _: (GL.glFlush(), drawn.set())  # a swap is slow on a virtual screen
         viewer = Viewer()
-        viewer._session.screen.period = 0
-        glfw.set_window_size(viewer._session.screen._handle, 300, 300)
+        viewer._window.period = 0
+        glfw.set_window_size(viewer._window._handle, 300, 300)
         def step(n):
             for _ in range(9):
                 viewer.show(frame[:256, :256])
@@ -58,10 +58,10 @@ TRIALS = {
     """,
     "resizes": """
         viewer = Viewer()
-        viewer._session.screen.period = 0
+        viewer._window.period = 0
         def step(n):
-            glfw.set_window_size(viewer._session.screen._handle, 300 + n % 100 * 7, 400 + n % 50)
-            viewer._session.screen.poll()
+            glfw.set_window_size(viewer._window._handle, 300 + n % 100 * 7, 400 + n % 50)
+            viewer._window.poll()
             show_and_see(viewer, frame[: 1 + n % 100 * 9])
         growth(step, 400)
     """,

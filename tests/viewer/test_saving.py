@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from contextlib import closing
+from contextlib import closing, redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,11 @@ FRAME = ndimage.gaussian_filter(noise((60, 70)) >> 4, 1)
 def save(stack, options, depth=0):
     """Returns the commands that are reported."""
     state = fitted_to(starting(options)._replace(window=(280, 400)), stack.size, stack.axes)
-    lines = []
-    with closing(Workers(lambda: None)) as workers:
-        saver = Saver(open_engine("cpu"), workers, lines.append)
+    with redirect_stdout(StringIO()) as printed, closing(Workers(lambda: None)) as workers:
+        saver = Saver(open_engine("cpu"), workers)
         saver.update(ask(seek(state, depth=depth), Command.SAVE), stack)
     assert saver.update(state, stack).message.startswith("Saved")
-    return [command for line in lines for command in line.split(" && ")]
+    return [command for line in printed.getvalue().splitlines() for command in line.split(" && ")]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell's quoting")

@@ -341,14 +341,14 @@ def test_a_minimised_window_draws_nothing_and_takes_arrays_no_faster_than_the_sc
         Window.swap = lambda window: (calls.append("swap"), swap(window))
         ArrayFeed.update = lambda feed, state: calls.append("turn") or update(feed, state)
         viewer = Viewer(strength=5)
-        viewer._session.screen.post(Resized((0, 0), 1))
+        viewer._window.post(Resized((0, 0), 1))
         start = time.monotonic()
         while len(calls) < 40:
             viewer.show(frame[::-1])
-        refreshes = (time.monotonic() - start) / viewer._session.screen.period
+        refreshes = (time.monotonic() - start) / viewer._window.period
         print("swap" in calls, refreshes > 20, flush=True)
         viewer.show(frame)
-        viewer._session.screen.post(Resized((1280, 720), 1))
+        viewer._window.post(Resized((1280, 720), 1))
         viewer.wait()
     """)
     assert app.process.stdout.readline() == "False True\n"
@@ -404,7 +404,7 @@ def test_an_exception_in_the_programs_callback_stays_on_its_thread(program):
         viewer.show(frame)
         glfw._GLFWerrorfun(lambda *_: 1 / 0)(0, b"")  # as GLFW would call it
         seen = len(swaps)
-        while len(swaps) < seen + 2 and viewer._session._loop.running:
+        while len(swaps) < seen + 2 and viewer._loop.running:
             time.sleep(0.05)
         try:
             glfw.poll_events()

@@ -3,7 +3,7 @@
 import time
 
 from sobelgl.core.errors import printable
-from sobelgl.engines.frame import Engine, Frame
+from sobelgl.engines.frame import Frame
 from sobelgl.gl.painter import Painter
 from sobelgl.gl.screen import Box, Screen
 from sobelgl.interop.pipeline import Pipeline
@@ -21,14 +21,14 @@ REPAINT_PERIOD = 1.0  # seconds between repaints while the program polls for no 
 
 
 class Renderer:
-    """Needs the window's context current throughout. Close it before the engine and the window."""
+    """Needs the window's context current throughout."""
 
-    def __init__(self, window: Screen, engine: Engine) -> None:
-        self._window, self._engine = window, engine
+    def __init__(self, window: Screen, pipeline: Pipeline) -> None:
+        self._window, self.pipeline, self._engine = window, pipeline, pipeline.engine
         self._painter = Painter()
-        without_cuda = keys.KERNEL_KEYS if engine.device is None else ()
+        without_cuda = keys.KERNEL_KEYS if self._engine.device is None else ()
         self.overlay = Overlay(self._painter, window.lacking.union(without_cuda))
-        self._pipeline, self._texture = Pipeline(engine), 0
+        self._texture = 0
         self._drawn: tuple[State, Scene] | None = None
         self._drawn_at = self._pictured_at = time.monotonic()
         self._rendered: object = None
@@ -36,14 +36,6 @@ class Renderer:
         self._status_due = 0.0
         self._frame_time = ""
         self._kinds: set[object] = set()
-
-    def close(self) -> None:
-        """Release the pixel buffers."""
-        self._pipeline.close()
-
-    def finish(self) -> None:
-        """Wait until everything has been drawn."""
-        self._pipeline.finish()
 
     def invalidate(self) -> None:
         """Make the next `refresh` draw."""
@@ -82,7 +74,7 @@ class Renderer:
             self._measured, self._status_due = scene.picture, now + period
         if due or not self._drawn or _but_picture(*self._drawn) != _but_picture(state, scene):
             kernel = "" if self._engine.device is None else f" {state.filter.kernel}"
-            engine = f"{self._engine.name}{kernel}, {self._pipeline.transfer}"
+            engine = f"{self._engine.name}{kernel}, {self.pipeline.transfer}"
             self.overlay.update(state, scene, Field(engine, self._frame_time), measure=due)
             self._window.set_title(printable(title(state, scene, engine)))
         self.overlay.draw(state, scene)
@@ -96,7 +88,7 @@ class Renderer:
         if shown is None:
             return None
         region, box = shown
-        recipe, pipeline, view = state.recipe, self._pipeline, state.display.layers
+        recipe, pipeline, view = state.recipe, self.pipeline, state.display.layers
         layers = render.layers(recipe, picture, in_colour=4 * region.shape[0] <= pipeline.largest)
         # The GPU filters every frame drawn; the CPU is spared when only the cursor has moved.
         job = picture, [passes for _, passes in layers], region

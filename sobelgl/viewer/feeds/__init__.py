@@ -2,11 +2,12 @@
 
 from typing import NamedTuple, Protocol
 
-from sobelgl.engines.frame import Frame
+from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.source import Source
 from sobelgl.filter.passes import Spacing
 from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Axes, Position
+from sobelgl.viewer.tasks import Workers
 
 
 class Stack(Protocol):
@@ -40,6 +41,9 @@ class Scene(NamedTuple):
 class Feed(Protocol):
     """Gives the loop its frames. Only the loop's thread calls these."""
 
+    engine: Engine
+    workers: Workers
+
     @property
     def stack(self) -> Stack | None:
         """The current stack, if there is one yet."""
@@ -49,6 +53,3 @@ class Feed(Protocol):
 
     def scene(self, state: State) -> Scene:
         """Return what there is to show, without waiting. The loop is woken when a frame comes."""
-
-    def close(self) -> None:
-        """Stop reading."""

@@ -20,8 +20,9 @@ from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.normalise import Stored
 from sobelgl.files.source import Source, stateless
 from sobelgl.filter.passes import CUBIC, Region, Spacing
+from sobelgl.gl.screen import Dropped
 from sobelgl.viewer.feeds import Scene
-from sobelgl.viewer.state import Open, State, fitted_to
+from sobelgl.viewer.state import State, fitted_to
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.tasks import Workers
 
@@ -69,7 +70,7 @@ class ArrayFeed:
     """A `Feed` that the program's thread fills."""
 
     def __init__(self, engine: Engine, workers: Workers, name: str) -> None:
-        self._engine, self._workers = engine, workers
+        self.engine, self.workers = engine, workers
         self._lock = threading.Lock()  # guards the next five attributes
         self._newest: Copy | None = None
         self._letters = ""  # the names of the newest copy's leading axes
@@ -83,13 +84,10 @@ class ArrayFeed:
         self.stack: ArrayStack | None = None
         self.streaming = True  # until the program has given its last array
 
-    def close(self) -> None:
-        """Do nothing: the copies outlive the loop, until `release`."""
-
     # For the program's thread.
 
-    def release(self) -> None:
-        """Free the copies."""
+    def close(self) -> None:
+        """Free the copies, once the loop has ended."""
         self._scene = Scene()  # its picture may be a view of one
         with Cleanup() as cleanup:
             for copy in self._copies:
@@ -109,7 +107,7 @@ class ArrayFeed:
             self._newest, self._letters, self.streaming = copy, letters, True
             announced, self._announced = self._announced, True
         if not announced:
-            self._workers.wake()
+            self.workers.wake()
 
     def _spare(self, kind: type[Copy]) -> Copy:
         """Return a copy that nothing reads."""
@@ -122,7 +120,7 @@ class ArrayFeed:
                 if isinstance(copy, kind):
                     self._free.remove(copy)
                     return copy
-        made = HostCopy() if kind is HostCopy else DeviceCopy(cast(CudaEngine, self._engine))
+        made = HostCopy() if kind is HostCopy else DeviceCopy(cast(CudaEngine, self.engine))
         self._copies.append(made)
         return made
 
@@ -130,12 +128,12 @@ class ArrayFeed:
 
     def update(self, state: State) -> State:
         """Take the newest array, unless the feed is frozen, and fit the state to it."""
-        if any(isinstance(request, Open) for request in state.requests):
+        if any(isinstance(request, Dropped) for request in state.requests):
             state = state._replace(message="This window shows a program's arrays, not files.")
         with self._lock:
             if not (self.stack and (state.frozen or state.seeking_focus)):
                 self._take()
-            for stack in [old for old in self._retired if not self._workers.are_using(old)]:
+            for stack in [old for old in self._retired if not self.workers.are_using(old)]:
                 self._retired.remove(stack)
                 self._free.insert(0, stack.copy)
         state = state._replace(streaming=self.streaming)
@@ -145,7 +143,7 @@ class ArrayFeed:
         """Return the current frame."""
         wanted = state.position, state.recipe.filter.first_pass.z_halo
         if self.stack and self._shown != wanted:
-            picture = self._engine.load(self.stack.read(*wanted))
+            picture = self.engine.load(self.stack.read(*wanted))
             self._scene = self._scene._replace(picture=picture, arrived=True)
             self._shown = wanted
         return self._scene

@@ -64,7 +64,8 @@ class Prefetcher:
     """Reads the frame that is asked for, and then its neighbours."""
 
     def __init__(self, stack: FileStack, workers: Workers, halo: int = 0) -> None:
-        self._stack, self._workers, self.halo = stack, workers, halo
+        self._stack, self._workers, self._halo = stack, workers, halo
+        self.reads = stack, halo
         self._loads: dict[Position, Future[Frame]] = {}
         self._asked: list[Position] = []  # those not yet shown or passed over
 
@@ -86,7 +87,7 @@ class Prefetcher:
         ready = wanted in loads and loads[wanted].done()
         for position in (wanted, *(near if ready or state.playing else ())):
             if position not in loads:
-                read = partial(self._stack.read, position, self.halo)
+                read = partial(self._stack.read, position, self._halo)
                 loads[position] = self._workers.start(read)
         self._asked = [*(at for at in self._asked if at in loads and at != wanted), wanted]
         for position in (wanted, *self._asked):

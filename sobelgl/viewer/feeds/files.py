@@ -8,10 +8,11 @@ from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Reading
 from sobelgl.files.source import FileError, Source, signature
+from sobelgl.gl.screen import Dropped
 from sobelgl.options import Auto, Options
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.file_stack import FileStack, Prefetcher, runs
-from sobelgl.viewer.state import Open, State, TurnFile, fitted_to, seek
+from sobelgl.viewer.state import State, TurnFile, fitted_to, seek
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.tasks import Workers
@@ -23,7 +24,7 @@ class FileFeed:
     def __init__(
         self, engine: Engine, workers: Workers, options: Options, reading: Reading, *, strict: bool
     ) -> None:
-        self._engine, self._workers, self._reading = engine, workers, reading
+        self.engine, self.workers, self._reading = engine, workers, reading
         self._given, self._strict = Tuning.given(options), strict
         self._sources: list[Source] = []
         self._watch = Watch(workers)
@@ -32,17 +33,11 @@ class FileFeed:
         self._picture: Frame | None = None
         self._error = ""
         self.stack: FileStack
-        self._prefetcher: Prefetcher
-
-    def close(self) -> None:
-        """Stop reading."""
-        if self._sources:
-            self._prefetcher.close()
+        self._prefetcher: Prefetcher | None = None
 
     def open(self, state: State, sources: list[Source], errors: list[FileError]) -> State:
         """Show new sources, and the first of their errors."""
         if sources:
-            self.close()
             self._sources = sources
             state = self._start(state, sources[0])
         if errors:
@@ -54,8 +49,8 @@ class FileFeed:
         """Serve requests for other files, and reload a file that has changed."""
         for request in state.requests:
             match request:
-                case Open(paths):
-                    self._dropped = self._workers.start(partial(discover, paths, self._reading))
+                case Dropped(paths):
+                    self._dropped = self.workers.start(partial(discover, paths, self._reading))
                 case TurnFile(by):
                     state = self._turn(state, by)
         if self._dropped and self._dropped.done():
@@ -77,15 +72,17 @@ class FileFeed:
         return Scene(self._picture if suits else None, name, place, notice, arrived)
 
     def _load(self, state: State) -> None:
-        if (halo := state.recipe.filter.first_pass.z_halo) != self._prefetcher.halo:
-            self._prefetcher.close()
-            self._prefetcher, self._shown = Prefetcher(self.stack, self._workers, halo), None
+        halo = state.recipe.filter.first_pass.z_halo
+        if not self._prefetcher or self._prefetcher.reads != (self.stack, halo):
+            if self._prefetcher:
+                self._prefetcher.close()
+            self._prefetcher, self._shown = Prefetcher(self.stack, self.workers, halo), None
         position, load = self._prefetcher.latest(state) or (self._shown, None)
         if position is None or load is None or position == self._shown:
             return
         self._shown, self._picture, self._error = position, None, ""
         try:
-            self._picture = self._engine.load(load.result())
+            self._picture = self.engine.load(load.result())
         except FileError as error:
             if self._strict:
                 raise
@@ -99,13 +96,11 @@ class FileFeed:
         source = self._sources[index]
         if source in self.stack.sources:
             return seek(state, depth=self.stack.sources.index(source))
-        self.close()
         return self._start(state, source)
 
     def _reload(self, state: State, old: Source, source: Source) -> State:
         """Keep the view, unless the file has become a different kind of image."""
         self._sources[self._sources.index(old)] = source
-        self.close()
         if (source.shape[-2:], source.dtype) != (old.shape[-2:], old.dtype) or not self._picture:
             return self._start(state, source)
         state = self._show_source(state, source)
@@ -124,7 +119,6 @@ class FileFeed:
     def _show_source(self, state: State, source: Source) -> State:
         run = next(run for run in runs(self._sources) if source in run)
         self.stack = FileStack(run)
-        self._prefetcher = Prefetcher(self.stack, self._workers)
         self._shown, self._error = None, ""
         return fitted_to(state, self.stack.size, self.stack.axes)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from sobelgl.core.errors import InputError
 from sobelgl.filter import MEASURES, Filter
 from sobelgl.filter.passes import CUBIC
+from sobelgl.gl.screen import Dropped
 from sobelgl.options import FILTER, Auto, Options, PerChannel
 from sobelgl.picture import VIEWS, Display, Recipe
 from sobelgl.viewer.state.axes import Axes, Position
@@ -38,13 +38,7 @@ class TurnFile(NamedTuple):
     by: int
 
 
-class Open(NamedTuple):
-    """A request for dropped files."""
-
-    paths: tuple[Path, ...]
-
-
-Request = Command | TurnFile | Open
+Request = Command | TurnFile | Dropped
 
 
 class State(NamedTuple):

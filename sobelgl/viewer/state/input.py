@@ -3,18 +3,7 @@
 from collections.abc import Sequence
 
 from sobelgl.gl.screen import Button, Dropped, Event, Key, Pointer, Resized, Unlinked, Wheel
-from sobelgl.viewer.state import (
-    Drag,
-    Open,
-    State,
-    ask,
-    camera,
-    controls,
-    keys,
-    seek,
-    tuned,
-    with_display,
-)
+from sobelgl.viewer.state import Drag, State, ask, camera, controls, keys, seek, tuned, with_display
 from sobelgl.viewer.state.controls import Control
 
 ZOOM_PER_NOTCH = 2 ** (1 / 3)
@@ -43,7 +32,7 @@ def handle(state: State, event: Event, shown: Sequence[Control] = ()) -> State:
         case Unlinked():
             return state._replace(cursor=None, dragging=None)
         case Dropped(paths) if paths:
-            return ask(state, Open(paths))
+            return ask(state, event)
         case Dropped():
             return state._replace(message="That file's name is not UTF-8; rename it.")
         case Resized(size, scale):

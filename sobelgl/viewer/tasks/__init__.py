@@ -25,8 +25,8 @@ class Workers:
         self._in_use: list[object] = []
 
     def close(self) -> None:
-        """Wait for the jobs."""
-        self._pool.shutdown()
+        """Wait for the jobs that have started, and for all that are queued."""
+        self._pool.shutdown(cancel_futures=True)
         self._queue.shutdown()
 
     def start(

@@ -66,19 +66,11 @@ class Levels(NamedTuple):
         return self.shape != old.shape or moved or bool(scaled.any())
 
 
-class Conditions(NamedTuple):
-    """What a measurement depends on. If any of it changes, its result is discarded."""
-
-    files: Stack | None  # None for a live feed, whose next array can use the same result
-    channel: int
-    filter: Filter
-    from_frame: bool
-
-    @classmethod
-    def of(cls, state: State, stack: Stack) -> "Conditions":
-        """Return what a measurement started now would depend on."""
-        files, filter = None if stack.live else stack, state.filter._replace(kernel=FILTER.kernel)
-        return cls(files, state.position.channel, filter, state.tuning.from_frame)
+def _conditions(state: State, stack: Stack) -> object:
+    """Return what a measurement started now depends on. If it changes, the result is discarded."""
+    files = None if stack.live else stack  # a live feed's next array can use the same result
+    filter = state.filter._replace(kernel=FILTER.kernel)
+    return files, state.position.channel, filter, state.tuning.from_frame
 
 
 class Measurement(NamedTuple):
@@ -96,17 +88,13 @@ class Tuner:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._job: Future[Measurement] | None = None
-        self._conditions: Conditions | None = None
-        self._stop = threading.Event()
+        self._conditions: object = None
+        self.stop = threading.Event()  # ends the measurement in progress
         self._levels: dict[int, Levels] = {}  # each channel's, at its last measurement
         self._watched: tuple[Stack, int] | None = None  # the stack and channel last examined
         self._watch_due = 0.0
         self._warned_of_noise = self._noise_due = False
         self.idle = True  # the last update found nothing to measure
-
-    def close(self) -> None:
-        """Stop the measurement in progress."""
-        self._stop.set()
 
     def update(self, state: State, stack: Stack) -> State:
         """Apply a finished measurement, and start the next one that is due."""
@@ -120,13 +108,13 @@ class Tuner:
     def _update(self, state: State, stack: Stack) -> State:
         self.idle = False
         if self._job:
-            if Conditions.of(state, stack) != self._conditions:
-                self._stop.set()
+            if _conditions(state, stack) != self._conditions:
+                self.stop.set()
             if not self._job.done():
                 return state
             job, self._job = self._job, None
             self._watch_due = time.monotonic() + WATCH_PERIOD
-            if self._stop.is_set():
+            if self.stop.is_set():
                 self._watched = None
             else:
                 self._workers.wake()  # for held keys, and any other channel
@@ -144,8 +132,8 @@ class Tuner:
         else:
             self.idle = True
             return state
-        self._stop.clear()
-        self._conditions, self._watched = Conditions.of(state, stack), watched
+        self.stop.clear()
+        self._conditions, self._watched = _conditions(state, stack), watched
         self._job = self._workers.start(work, stack)
         return state
 
@@ -202,7 +190,7 @@ class Tuner:
 
     def _read(self, stack: Stack, positions: Iterable[Position], halo: int = 0) -> Iterator[Frame]:
         for position in positions:
-            if self._stop.is_set():
+            if self.stop.is_set():
                 return
             with suppress(FileError):  # it is reported when that frame is shown
                 yield stack.read(position, halo)

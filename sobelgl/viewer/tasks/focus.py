@@ -27,11 +27,7 @@ class Focus:
         self._curves: dict[Position, list[float]] = {}  # keyed by the position of the first slice
         self._curve: list[float] = []
         self._job: Future[None] | None = None
-        self._stop = threading.Event()
-
-    def close(self) -> None:
-        """Stop measuring."""
-        self._stop.set()
+        self.stop = threading.Event()  # ends the measurement in progress
 
     @property
     def curve(self) -> tuple[float, ...]:
@@ -41,7 +37,7 @@ class Focus:
     def update(self, state: State, stack: Stack, shown: bool) -> State:
         """Measure while nothing else is going on, and go to the best slice if that was asked."""
         if state.depths == 1:
-            self._stop.set()
+            self.stop.set()
             return state
         if stack is not self._stack:
             self._stack, self._curves = stack, {}
@@ -51,10 +47,10 @@ class Focus:
         busy = not shown or moving or (state.streaming and not state.frozen)
         wanted = len(curve) < state.depths and (state.seeking_focus or not busy)
         if curve is not self._curve or not wanted:
-            self._stop.set()
+            self.stop.set()
         self._curve = curve
         if wanted and (not self._job or self._job.done()) and len(curve) < state.depths:
-            self._stop.clear()
+            self.stop.clear()
             self._job = self._workers.start(partial(self._extend, curve, stack, first), stack)
         if not state.seeking_focus:
             return state
@@ -73,7 +69,7 @@ class Focus:
                 return nan
 
         depths = range(len(curve), stack.axes.extent.depth)
-        wanted = takewhile(lambda _: not self._stop.is_set(), depths)
+        wanted = takewhile(lambda _: not self.stop.is_set(), depths)
         threads = min(4, CORES - 1, frames_at_once(prod(stack.size)))
         for value in in_order(measure, wanted, threads):
             curve.append(value)

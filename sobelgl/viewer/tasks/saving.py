@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sobelgl.batch import Batch
 from sobelgl.batch.record import command, shared_options
-from sobelgl.core.errors import InputError
+from sobelgl.core.errors import InputError, printable
 from sobelgl.core.resources import ASSETS
 from sobelgl.engines.frame import Engine
 from sobelgl.files.finding import numbered
@@ -28,16 +28,13 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
-    """Saves on a worker, in turn. `report` is given the command that would make each pair of files.
+    """Saves on a worker, in turn, and prints the command that would make each pair of files."""
 
-    `unsaved` has the reason for each source whose last save failed.
-    """
-
-    def __init__(self, engine: Engine, workers: Workers, report: Callable[[str], object]) -> None:
-        self._engine, self._workers, self._report = engine, workers, report
+    def __init__(self, engine: Engine, workers: Workers) -> None:
+        self._engine, self._workers = engine, workers
         self._jobs: list[Future[str]] = []
         self._abandoned = threading.Event()
-        self.unsaved: dict[Path, str] = {}
+        self.unsaved: dict[Path, str] = {}  # the reason, for each source whose last save failed
 
     def abandon(self) -> None:
         """Stop the saves. Otherwise, closing the window waits for them."""
@@ -76,7 +73,8 @@ class Saver:
         self.unsaved.pop(source.path, None)
         if stack.live:  # no command can read a program's array
             return f"Saved {tif} and {png.name}"
-        self._report(" && ".join(commands))
+        with suppress(OSError):  # a closed terminal does not close the window
+            print(printable(" && ".join(commands)), flush=True)
         return f"Saved {tif} and {png.name}, as would:\n" + " &&\n".join(commands)
 
     def _write(self, source: Source, recipes: list[Recipe], path: Path) -> str:
