@@ -34,7 +34,7 @@ from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.files import FileFeed
 from sobelgl.viewer.loop import Loop
 from sobelgl.viewer.screens import SIZE
-from sobelgl.viewer.state import State, camera, starting, tuned, with_filter, with_view
+from sobelgl.viewer.state import State, camera, starting
 from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.tasks import Workers
 
@@ -73,7 +73,7 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
 
     def outlines(state: State) -> None:
         tuning = state.tuning.with_smooth(2.0).with_thresholds(140, next(thresholds))
-        renderer.draw(tuned(state, tuning.with_filter(measure="canny")), scene)
+        renderer.draw(state.tuned(tuning.with_filter(measure="canny")), scene)
 
     def bare() -> None:
         with buffer.map():
@@ -94,19 +94,19 @@ def frames(window: Window, engine: Engine) -> Iterator[Row]:
                     yield Row(f"{name}, edges", pixels, ours, "no status bar", frame_time(state))
                     if engine.device is not None:
                         with patch.object(camera, "visible", whole_image):
-                            sample = frame_time(with_filter(state, kernel="texture"))
+                            sample = frame_time(state.with_filter(kernel="texture"))
                         yield Row(f"{name}, edges", pixels, ours, "the sample's way", sample)
-                smoothed = frame_time(tuned(state, tuning.with_smooth(2.0)))
+                smoothed = frame_time(state.tuned(tuning.with_smooth(2.0)))
                 yield Row(f"{name}, edges at sigma 2", pixels, smoothed, "edges", ours)
                 retraced = mean_time(partial(outlines, state), GL.glFinish, 0.6)
                 yield Row(f"{name}, outlines at a new threshold", pixels, retraced, "edges", ours)
-                both = frame_time(with_view(state, "overlay"))
+                both = frame_time(state.with_view("overlay"))
                 yield Row(f"{name}, edges over image", pixels, both, "edges", ours)
             yield Row(f"{name}, edges, with the swap", pixels, frame_time(state))
             rgb = normalised(Stored(np.dstack([picture(shape, "uint16")] * 3)))
             scene = Scene(engine.load(rgb), "picture")
             with patch.object(window, "swap", GL.glFlush):
-                coloured = frame_time(with_view(state, "overlay"))
+                coloured = frame_time(state.with_view("overlay"))
             yield Row(f"{name}, edges over colour", pixels, coloured, "over grey", both)
     if engine.device is not None:
         with PixelBuffer(SIZE[::-1]) as buffer:

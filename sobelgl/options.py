@@ -162,12 +162,6 @@ def require_sigmas(filter: Filter) -> None:
         )
 
 
-def checked_smooth(value: object) -> Any:
-    """Return a valid sigma, one for each channel, or "auto"; or raise InputError."""
-    wanted = f"a sigma from 0 to {MAX_SMOOTH} pixels"
-    return _for_channels("smooth", value, lambda one: _number("smooth", one, MAX_SMOOTH, wanted))
-
-
 def checked_nodata(value: Any) -> float:
     """Return a number, or raise InputError. An integer stays one, as floats lose 64-bit ones."""
     with suppress(TypeError, ValueError, OverflowError):
@@ -195,12 +189,16 @@ def checked_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 CHECKS: dict[str, Callable[[Any], object]] = {
     "strength": lambda value: "auto" if _is_auto(value) else _number("strength", value),
-    "smooth": checked_smooth,
+    "smooth": lambda value: _for_channels("smooth", value, _sigma),
     "threshold": lambda value: _for_channels("threshold", value, _threshold),
     "nodata": checked_nodata,
     "volume": bool,
     "spacing": checked_spacing,
 }
+
+
+def _sigma(value: Any) -> float:
+    return _number("smooth", value, MAX_SMOOTH, f"a sigma from 0 to {MAX_SMOOTH} pixels")
 
 
 def _threshold(value: Any) -> float | tuple[float, float]:

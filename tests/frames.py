@@ -6,8 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from sobelgl.engines.frame import Frame
-from sobelgl.engines.reference import REFERENCE
+from sobelgl.engines.frame import REFERENCE, Frame
 from sobelgl.filter import MEASURES, Filter
 from sobelgl.filter.passes import CUBIC, Pass, Region
 

@@ -11,8 +11,7 @@ import numpy as np
 from sobelgl.check.pairing import COMPARED_PIXELS, Pair
 from sobelgl.core.errors import Cleanup, InputError, OpenGLError
 from sobelgl.core.threads import in_order
-from sobelgl.engines.frame import Engine, Frame
-from sobelgl.engines.reference import REFERENCE
+from sobelgl.engines.frame import REFERENCE, Engine, Frame
 from sobelgl.filter.passes import Passes, Region
 from sobelgl.gl.offscreen import offscreen_context
 from sobelgl.picture.render import grey_passes, render

@@ -17,8 +17,7 @@ from sobelgl.engines import open_engine
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.compile import nvrtc_version
 from sobelgl.engines.cuda.driver import cu
-from sobelgl.engines.frame import Engine, Frame
-from sobelgl.engines.reference import REFERENCE
+from sobelgl.engines.frame import REFERENCE, Engine, Frame
 from sobelgl.filter import Filter
 from sobelgl.filter.passes import Region
 from sobelgl.gl.offscreen import HAS_EGL, hidden_window, offscreen_context

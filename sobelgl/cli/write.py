@@ -12,8 +12,7 @@ from sobelgl.batch.recipes import Recipes
 from sobelgl.cli.arguments import DONE, STOPPED, Arguments
 from sobelgl.core.errors import InputError
 from sobelgl.engines import file_engine
-from sobelgl.engines.frame import CPU, Engine
-from sobelgl.engines.reference import REFERENCE
+from sobelgl.engines.frame import CPU, REFERENCE, Engine
 from sobelgl.files import replacing
 from sobelgl.files.planning import Destination, losses, plan
 from sobelgl.files.source import FileError, Source

@@ -17,25 +17,23 @@ def open_engine(backend: str, device: int | None = None) -> Engine:
 
     Raises CudaError if CUDA was asked for and cannot be used.
     """
-    if backend == "cuda" or (backend == "auto" and device is not None):
-        return _cuda(device)
-    if backend == "auto" and driver.driver_installed():
-        try:
-            return _cuda(device)
-        except CudaError as error:
-            log.warning("using the CPU: %s", error)
-    return CPU
+    required = backend == "cuda" or device is not None
+    if backend == "cpu" or not (required or driver.driver_installed()):
+        return CPU
+    from sobelgl.engines.cuda.engine import CudaEngine
+
+    try:
+        return CudaEngine(device)
+    except CudaError as error:
+        if required:
+            raise
+        log.warning("using the CPU: %s", error)
+        return CPU
 
 
 def file_engine(backend: str, device: int | None) -> Engine:
     """Open the engine for work on files. With `auto` that is the CPU, as codecs take the time."""
     return open_engine("cpu" if backend == "auto" and device is None else backend, device)
-
-
-def _cuda(device: int | None) -> Engine:
-    from sobelgl.engines.cuda.engine import CudaEngine
-
-    return CudaEngine(device)
 
 
 def start_engine(backend: str, device: int | None = None) -> Callable[[], Engine]:

@@ -15,9 +15,11 @@ import numpy as np
 
 from sobelgl.core.samples import ENGINE_TYPE
 from sobelgl.core.threads import NO_FORK
+from sobelgl.filter import reference
 from sobelgl.filter.passes import Pass, Passes, Region, fused
 
 Values = TypeVar("Values", float, np.ndarray)
+BAND_PIXELS = 1 << 16  # so that the reference's temporaries stay in the cache
 
 
 class Output(NamedTuple):
@@ -69,7 +71,22 @@ def _cpu_loops() -> ModuleType:
         return import_module("sobelgl.engines.cpu.engine")
 
 
-CPU = CpuEngine()
+class ReferenceEngine(Engine):
+    """The NumPy reference: for checks, and for jobs that end before LLVM would load.
+
+    It needs no compiler, but is far slower at smoothing, outlines and volumes.
+    """
+
+    name = "numpy"
+
+    def fetch(self, frame: "Frame", pass_: Pass, region: Region) -> np.ndarray:
+        """Return the results in a new NumPy array."""
+        bands = [region] if pass_.radius or pass_.needs_whole_frame else region.bands(BAND_PIXELS)
+        slab = frame.slab or [frame.samples]
+        return np.concatenate([reference.run(pass_, slab, frame.centre, band) for band in bands])
+
+
+CPU, REFERENCE = CpuEngine(), ReferenceEngine()
 
 
 @dataclass(eq=False)

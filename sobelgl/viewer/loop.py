@@ -11,7 +11,7 @@ from sobelgl.interop.pipeline import Pipeline
 from sobelgl.options import require_sigmas
 from sobelgl.viewer.drawing import Renderer
 from sobelgl.viewer.feeds import Feed, Scene, Stack
-from sobelgl.viewer.state import Command, State, all_tuned, as_drawn, keys, with_filter, with_volume
+from sobelgl.viewer.state import Command, State, keys
 from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.tasks.auto import Tuner
 from sobelgl.viewer.tasks.focus import Focus
@@ -108,7 +108,7 @@ class Loop:
             for event in window.events():
                 self.state = handle(self.state, event, renderer.overlay.controls)
                 if isinstance(event, Resized):
-                    renderer.invalidate()
+                    renderer.drawn = None
             quitting = Command.QUIT in self.state.requests
             scene = self._update(scene)
             if self.state.held_keys:
@@ -121,8 +121,8 @@ class Loop:
                 self._time_frames(renderer, scene, self._frames)
                 return
             if hidden := 0 in self.state.window:
-                renderer.invalidate()
-            drawn = as_drawn(self.state, drawn)
+                renderer.drawn = None
+            drawn = self.state.as_drawn(drawn)
             if drawn.awaits_mask:  # as in a channel that was not on the screen
                 scene = scene._replace(picture=None, arrived=False)
             # Pause even with nothing to draw, or a program's arrays would keep the loop busy.
@@ -145,12 +145,12 @@ class Loop:
             state = self._focus.update(state, stack, last.picture is not None)
             state = self.saver.update(state, stack)
         self.state = state._replace(requests=())
-        scene = self._feed.scene(state)._replace(focus=self._focus.curve)
+        scene = self._feed.scene(state)._replace(focus=tuple(self._focus.curve))
         if scene.picture and state.filter.smooth:
             try:
                 require_smoothable(scene.picture.span)
             except InputError as error:
-                self.state = all_tuned(self.state, lambda tuning: tuning.with_smooth(0.0))
+                self.state = self.state.all_tuned(lambda tuning: tuning.with_smooth(0.0))
                 self.state = self.state._replace(message=str(error))
         return scene if state.tuning.ready else scene._replace(picture=None, arrived=False)
 
@@ -172,8 +172,8 @@ def _as_volume(state: State, stack: Stack) -> State:
     if not state.filter.spacing:
         return state
     try:
-        state = with_filter(state, spacing=stack.voxel(state.given.spacing))
+        state = state.with_filter(spacing=stack.voxel(state.given.spacing))
         require_sigmas(state.recipe.filter)
     except InputError as error:
-        return with_volume(state, False)._replace(message=f"Cannot filter as a volume: {error}.")
+        return state.with_volume(False)._replace(message=f"Cannot filter as a volume: {error}.")
     return state

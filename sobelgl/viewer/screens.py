@@ -35,9 +35,7 @@ def open_screen(serve: bool | int | None, *, vsync: bool = True) -> Screen:
         raise InputError(f"a port is a number from 0 to 65535, not {serve!r}")
     from sobelgl.web.server import Server
 
-    server = Server(0 if serve is True else serve)
-    print(server.directions, flush=True)
-    return server
+    return Server(0 if serve is True else serve)
 
 
 def kernel_shell() -> Any:

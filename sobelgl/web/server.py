@@ -14,7 +14,6 @@ from weakref import WeakSet
 
 from sobelgl.core.errors import InputError, one_line
 from sobelgl.gl.screen import Resized, Unlinked
-from sobelgl.web import NEEDS_EXTRA
 from sobelgl.web.pages import Client, Status
 from sobelgl.web.screen import MAX_BYTES, WebScreen, event_of
 
@@ -22,20 +21,22 @@ try:
     from websockets import CloseCode, ConnectionClosed, Request, Response
     from websockets.sync.server import ServerConnection, serve
 except ImportError:
-    raise InputError(NEEDS_EXTRA.format("websockets")) from None
+    raise InputError('serve needs websockets: pip install ".[web]" in sobelgl\'s folder') from None
 
 HOST = "127.0.0.1"
 CLOSE_SECONDS = 1.0  # the longest wait for pages to be told of the end
 PAGE = """<!doctype html><meta charset="utf-8"><title>sobelgl</title><link rel="icon" href="data:,">
 <meta name="viewport" content="width=device-width">
 <body><script type="module" nonce="{nonce}">{script}\nconnect();</script>"""
+POLICY = "default-src 'none'; script-src 'nonce-{nonce}'; connect-src 'self'; img-src data:"
+POLICY += "; frame-ancestors 'none'"
 
 _quiet = logging.getLogger(__name__)  # websockets logs a traceback for each refused connection
 _quiet.setLevel(logging.CRITICAL)
 
 
 class Server(WebScreen):
-    """Listens on a port, or on any free one for 0. Raises InputError if it cannot."""
+    """Listens on a port, or any free one for 0, and prints its address; or raises InputError."""
 
     def __init__(self, port: int) -> None:
         super().__init__()
@@ -61,17 +62,13 @@ class Server(WebScreen):
             cause = one_line(error).partition(" (")[0]
             message = f"cannot serve on port {port}: {cause}; 0 takes any free one"
             raise InputError(message) from error
-        self._port = server.socket.getsockname()[1]
-        self.url = f"http://{HOST}:{self._port}{self._path}"
+        port = server.socket.getsockname()[1]
+        self.url = f"http://{HOST}:{port}{self._path}"
         threading.Thread(target=server.serve_forever, name="sobelgl-server", daemon=True).start()
         self.cleanup.defer(server.shutdown)
         self.cleanup.defer(self._hang_up)
-
-    @property
-    def directions(self) -> str:
-        """What to tell the user."""
-        forward = f"ssh -N -L {self._port}:{HOST}:{self._port} {socket.gethostname()}"
-        return f"Open {self.url}\nFrom another machine, first run: {forward}"
+        forward = f"ssh -N -L {port}:{HOST}:{port} {socket.gethostname()}"
+        print(f"Open {self.url}\nFrom another machine, first run: {forward}", flush=True)
 
     def _connection(self, accepted: socket.socket, *rest: Any, **options: Any) -> ServerConnection:
         with self._lock:
@@ -103,17 +100,10 @@ class Server(WebScreen):
         script = Path(__file__).with_name("page.js").read_text("utf-8")
         response = connection.respond(HTTPStatus.OK, PAGE.format(nonce=nonce, script=script))
         del response.headers["Content-Type"]
-        policy = (
-            f"default-src 'none'; script-src 'nonce-{nonce}'; connect-src 'self'; img-src data:"
-        )
-        response.headers.update(
-            {
-                "Content-Type": "text/html; charset=utf-8",
-                "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
-                "Cache-Control": "no-store",
-                "Referrer-Policy": "no-referrer",
-            }
-        )
+        response.headers["Content-Type"] = "text/html; charset=utf-8"
+        response.headers["Content-Security-Policy"] = POLICY.format(nonce=nonce)
+        response.headers["Cache-Control"] = "no-store"
+        response.headers["Referrer-Policy"] = "no-referrer"
         return response
 
     def _receive(self, connection: ServerConnection) -> None:

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from llvmlite import binding
 
 from sobelgl import sobel
-from sobelgl.engines.cpu import code, engine, loops, pixels, plan, thread_pool
+from sobelgl.engines.cpu import code, engine, loops, pixels, thread_pool
 from sobelgl.engines.cpu.arguments import LoopVariant
 from sobelgl.engines.frame import Frame, Output
 from sobelgl.filter.passes import RESULT_TYPES, Region
@@ -50,11 +50,11 @@ def planning(monkeypatch):
 
     def change(**values):
         for name, value in values.items():
-            monkeypatch.setattr(plan, name, value)
-        plan.plan.cache_clear()
+            monkeypatch.setattr(engine, name, value)
+        engine.plan.cache_clear()
 
     yield change
-    plan.plan.cache_clear()
+    engine.plan.cache_clear()
 
 
 def assert_matches(frames, chosen, region=None):
@@ -131,12 +131,14 @@ def test_smoothing_takes_under_two_megabytes_a_thread(planning, shape, sigma):
 
 def test_stepping_numbers_compiles_nothing():
     steps = [Case(n, smooth=n, threshold=n).passes[0] for n in (0.5, 2, 16)]
-    assert len({plan.plan((9, 9), "uint16", s, Region(0, 0, 9, 9), True).loop for s in steps}) == 1
+    assert (
+        len({engine.plan((9, 9), "uint16", s, Region(0, 0, 9, 9), True).loop for s in steps}) == 1
+    )
 
 
 def test_sleeping_threads_are_woken_only_for_a_large_job(planning):
     def threads(shape, awake):
-        return plan.plan(shape, "uint16", *Case().passes, Region.whole(shape), awake).threads
+        return engine.plan(shape, "uint16", *Case().passes, Region.whole(shape), awake).threads
 
     planning(CORES=16)
     assert threads((480, 640), awake=False) == 1 < threads((480, 640), awake=True)

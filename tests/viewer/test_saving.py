@@ -23,7 +23,7 @@ from sobelgl.options import Options
 from sobelgl.picture import VIEWS
 from sobelgl.viewer.feeds.arrays import ArrayStack
 from sobelgl.viewer.feeds.file_stack import FileStack
-from sobelgl.viewer.state import Command, ask, fitted_to, seek, starting
+from sobelgl.viewer.state import Command, starting
 from sobelgl.viewer.tasks import Workers
 from sobelgl.viewer.tasks.saving import Saver
 
@@ -32,10 +32,10 @@ FRAME = ndimage.gaussian_filter(noise((60, 70)) >> 4, 1)
 
 def save(stack, options, depth=0):
     """Returns the commands that are reported."""
-    state = fitted_to(starting(options)._replace(window=(280, 400)), stack.size, stack.axes)
+    state = starting(options)._replace(window=(280, 400)).fitted_to(stack.size, stack.axes)
     with redirect_stdout(StringIO()) as printed, closing(Workers(lambda: None)) as workers:
         saver = Saver(open_engine("cpu"), workers)
-        saver.update(ask(seek(state, depth=depth), Command.SAVE), stack)
+        saver.update(state.seek(depth=depth).ask(Command.SAVE), stack)
     assert saver.update(state, stack).message.startswith("Saved")
     return [command for line in printed.getvalue().splitlines() for command in line.split(" && ")]
 

@@ -21,7 +21,7 @@ from sobelgl.options import Auto, Options
 from sobelgl.picture import Recipe
 from sobelgl.viewer.drawing import panels, status
 from sobelgl.viewer.feeds.file_stack import Prefetcher
-from sobelgl.viewer.state import Command, State, as_drawn, camera, fitted_to, keys, starting
+from sobelgl.viewer.state import Command, State, camera, keys, starting
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.state.input import handle
 from sobelgl.viewer.state.tuning import Tuning
@@ -193,7 +193,7 @@ def measured(state):
 @given(st.lists(st.sampled_from([*"=-0anN][.,kem", "Up", "Ctrl+S"]), max_size=7))
 def test_a_key_before_a_measurement_acts_as_if_it_came_after(names):
     def outcome(patient):
-        state, saved = fitted_to(starting(Options()), (9, 9), Axes.of("C", (2,))), []
+        state, saved = starting(Options()).fitted_to((9, 9), Axes.of("C", (2,))), []
 
         def settled(state):
             while state.held_keys or state.requests or state.tuning.due:
@@ -226,7 +226,7 @@ def test_other_alphabets_use_the_keys_of_a_us_keyboard(typed, key, wanted):
 @pytest.mark.parametrize("view", ["edges", "image"])
 def test_each_channel_gets_the_low_threshold_that_was_given(view):
     options = Options(measure="canny", view=view, threshold="0:100,30:200,80")
-    state = fitted_to(starting(options), (9, 9), Axes.of("C", (3,)))
+    state = starting(options).fitted_to((9, 9), Axes.of("C", (3,)))
     filters = [tuning.filter for tuning in state.tunings]
     assert [(each.low, each.threshold) for each in filters] == [(0, 100), (30, 200), (40, 80)]
 
@@ -235,11 +235,11 @@ def test_each_channel_gets_the_low_threshold_that_was_given(view):
 def test_the_last_picture_stays_until_a_masks_values_arrive(key):
     before = State(tunings=(Tuning(base=3.0, ready=True),))
     waiting = keys.press(before, key)._replace(zoom=4.0)
-    assert as_drawn(waiting, before) == waiting._replace(
+    assert waiting.as_drawn(before) == waiting._replace(
         display=before.display, tunings=before.tunings
     )
     arrived = waiting._replace(tunings=(waiting.tuning.with_threshold(9.0).with_smooth(2.0),))
-    assert as_drawn(arrived, before).recipe == arrived.recipe != before.recipe
+    assert arrived.as_drawn(before).recipe == arrived.recipe != before.recipe
 
 
 @pytest.mark.parametrize("view", ["edges", "mask"])
@@ -247,6 +247,6 @@ def test_the_last_picture_stays_until_a_masks_values_arrive(key):
 @pytest.mark.parametrize("threshold", [None, 0, 50, "auto"])
 def test_the_window_starts_with_the_values_that_a_file_would_get(view, measure, threshold):
     options = Options(measure, view, threshold=threshold)
-    state = fitted_to(starting(options), (9, 9), Axes())
+    state = starting(options).fitted_to((9, 9), Axes())
     assert state.tuning.automatic & Auto.FILTER == options.automatic
     assert state.filter == options.filter()

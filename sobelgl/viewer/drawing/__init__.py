@@ -29,17 +29,13 @@ class Renderer:
         without_cuda = keys.KERNEL_KEYS if self._engine.device is None else ()
         self.overlay = Overlay(self._painter, window.lacking.union(without_cuda))
         self._texture = 0
-        self._drawn: tuple[State, Scene] | None = None
+        self.drawn: tuple[State, Scene] | None = None  # set it to None to make `refresh` draw
         self._drawn_at = self._pictured_at = time.monotonic()
         self._rendered: object = None
         self._measured: Frame | None = None  # the picture that the status bar describes
         self._status_due = 0.0
         self._frame_time = ""
         self._kinds: set[object] = set()
-
-    def invalidate(self) -> None:
-        """Make the next `refresh` draw."""
-        self._drawn = None
 
     def refresh(self, state: State, scene: Scene) -> bool:
         """Draw unless the window already shows exactly this, and return whether it did."""
@@ -52,7 +48,7 @@ class Renderer:
             scene = scene._replace(notice="Loading...")
         lagging = scene.picture is not self._measured and now >= self._status_due
         repaint_due = now - max(self._window.polled, self._drawn_at) > REPAINT_PERIOD
-        if (state, scene) == self._drawn and not (lagging or repaint_due):
+        if (state, scene) == self.drawn and not (lagging or repaint_due):
             return False
         self.draw(state, scene)
         return True
@@ -72,14 +68,14 @@ class Renderer:
         if due:
             period = LIVE_STATUS_PERIOD if state.streaming else STATUS_PERIOD
             self._measured, self._status_due = scene.picture, now + period
-        if due or not self._drawn or _but_picture(*self._drawn) != _but_picture(state, scene):
+        if due or not self.drawn or _but_picture(*self.drawn) != _but_picture(state, scene):
             kernel = "" if self._engine.device is None else f" {state.filter.kernel}"
             engine = f"{self._engine.name}{kernel}, {self.pipeline.transfer}"
             self.overlay.update(state, scene, Field(engine, self._frame_time), measure=due)
             self._window.set_title(printable(title(state, scene, engine)))
         self.overlay.draw(state, scene)
         self._window.swap()
-        self._drawn, self._drawn_at = (state, scene), now
+        self.drawn, self._drawn_at = (state, scene), now
 
     def _draw_picture(self, state: State, picture: Frame, afresh: bool, timed: bool) -> Box | None:
         """Draw the picture, and return the box that it covers."""

@@ -14,7 +14,7 @@ from sobelgl.viewer.drawing import panels, status
 from sobelgl.viewer.drawing.panels import Field, Fields, Panel
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.state import State, camera, keys
-from sobelgl.viewer.state.controls import Control, under_cursor
+from sobelgl.viewer.state.input import Control, under_cursor
 
 
 class Overlay:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from sobelgl.core.errors import printable
 from sobelgl.filter.passes import WHITE
-from sobelgl.viewer.state.controls import Control
+from sobelgl.viewer.state.input import Control
 from sobelgl.viewer.state.keys import SECTIONS
 
 BACKGROUND, PANEL, RULE, BUTTON = (38, 40, 44), (22, 23, 26), (62, 65, 72), (52, 56, 64)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 
 from sobelgl.core.errors import printable
-from sobelgl.engines.frame import Frame
-from sobelgl.engines.reference import REFERENCE
+from sobelgl.engines.frame import REFERENCE, Frame
 from sobelgl.filter import Filter
 from sobelgl.filter.passes import Region
 from sobelgl.picture import Recipe

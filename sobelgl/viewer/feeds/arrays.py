@@ -22,7 +22,7 @@ from sobelgl.files.source import Source, stateless
 from sobelgl.filter.passes import CUBIC, Region, Spacing
 from sobelgl.gl.screen import Dropped
 from sobelgl.viewer.feeds import Scene
-from sobelgl.viewer.state import State, fitted_to
+from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Axes, Position
 from sobelgl.viewer.tasks import Workers
 
@@ -137,7 +137,7 @@ class ArrayFeed:
                 self._retired.remove(stack)
                 self._free.insert(0, stack.copy)
         state = state._replace(streaming=self.streaming)
-        return fitted_to(state, self.stack.size, self.stack.axes) if self.stack else state
+        return state.fitted_to(self.stack.size, self.stack.axes) if self.stack else state
 
     def scene(self, state: State) -> Scene:
         """Return the current frame."""

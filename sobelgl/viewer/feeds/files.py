@@ -12,7 +12,7 @@ from sobelgl.gl.screen import Dropped
 from sobelgl.options import Auto, Options
 from sobelgl.viewer.feeds import Scene
 from sobelgl.viewer.feeds.file_stack import FileStack, Prefetcher, runs
-from sobelgl.viewer.state import State, TurnFile, fitted_to, seek
+from sobelgl.viewer.state import State, TurnFile
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.tuning import Tuning
 from sobelgl.viewer.tasks import Workers
@@ -95,7 +95,7 @@ class FileFeed:
             return state
         source = self._sources[index]
         if source in self.stack.sources:
-            return seek(state, depth=self.stack.sources.index(source))
+            return state.seek(depth=self.stack.sources.index(source))
         return self._start(state, source)
 
     def _reload(self, state: State, old: Source, source: Source) -> State:
@@ -104,7 +104,7 @@ class FileFeed:
         if (source.shape[-2:], source.dtype) != (old.shape[-2:], old.dtype) or not self._picture:
             return self._start(state, source)
         state = self._show_source(state, source)
-        return seek(state, depth=self.stack.sources.index(source)) if source.frames == 1 else state
+        return state.seek(depth=self.stack.sources.index(source)) if source.frames == 1 else state
 
     def _start(self, state: State, source: Source) -> State:
         tuning = state.tuning.for_next_file(self._given)
@@ -114,13 +114,13 @@ class FileFeed:
         state = state._replace(tunings=(tuning,), position=Position())
         state = state._replace(message=note, dismissed=False)
         state, self._picture = self._show_source(state, source), None
-        return seek(state, depth=self.stack.sources.index(source))
+        return state.seek(depth=self.stack.sources.index(source))
 
     def _show_source(self, state: State, source: Source) -> State:
         run = next(run for run in runs(self._sources) if source in run)
         self.stack = FileStack(run)
         self._shown, self._error = None, ""
-        return fitted_to(state, self.stack.size, self.stack.axes)
+        return state.fitted_to(self.stack.size, self.stack.axes)
 
 
 class Watch:

@@ -1,8 +1,8 @@
-"""Everything about the view, as plain data. Functions return a changed copy."""
+"""Everything about the view, as plain data. Methods return a changed copy."""
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sobelgl.core.errors import InputError
 from sobelgl.filter import MEASURES, Filter
@@ -99,137 +99,122 @@ class State(NamedTuple):
         """The number of frames along the timeline."""
         return self.axes.extent.depth
 
+    def ask(self, request: Request) -> Self:
+        """Add a request for the loop to serve."""
+        return self._replace(requests=(*self.requests, request))
+
+    def tuned(self, tuning: Tuning) -> Self:
+        """Set the tuning of the channel on the screen."""
+        tunings = list(self.tunings)
+        tunings[self.position.channel] = tuning
+        return self._replace(tunings=tuple(tunings))
+
+    def all_tuned(self, change: Callable[[Tuning], Tuning]) -> Self:
+        """Change every channel's tuning."""
+        return self._replace(tunings=tuple(map(change, self.tunings)))
+
+    def with_filter(self, **changes: Any) -> Self:
+        """Change those fields of every channel's filter."""
+        return self.all_tuned(lambda tuning: tuning.with_filter(**changes))
+
+    def with_display(self, **changes: Any) -> Self:
+        """Change those fields of the display."""
+        return self._replace(display=self.display._replace(**changes))
+
+    def with_view(self, view: str) -> Self:
+        """Switch the view. A mask gets an automatic threshold if it has none."""
+        state = self.with_display(view=view)
+        if not VIEWS[view].mask:
+            return state
+        return state.all_tuned(lambda t: t if t.filter.threshold else t.automated(Auto.THRESHOLD))
+
+    def with_outlines(self, shown: bool) -> Self:
+        """Show outlines in place of the edges, or go back."""
+        if shown == self.filter.is_outline:
+            return self
+        state, view = self.with_volume(False), self.display.view
+        measure = "canny" if shown else state.edge_measure
+        state = state._replace(edge_measure=state.filter.measure).with_filter(measure=measure)
+        state = state.all_tuned(Tuning.with_outlines if shown else Tuning.without_outlines)
+        return state.with_view(view if VIEWS[view].edges or not shown else "overlay")
+
+    def with_volume(self, volume: bool) -> Self:
+        """Filter in three dimensions or in two. The loop then sets the spacing, or turns it off."""
+        if volume == bool(self.filter.spacing):
+            return self
+        state = self.with_outlines(False).with_filter(spacing=CUBIC if volume else None)
+        if MEASURES[state.filter.measure].needs_volume:
+            state = state.with_filter(measure=FILTER.measure)
+        return state.all_tuned(lambda tuning: tuning.outdated(Auto.FILTER | Auto.STRENGTH))
+
+    def as_drawn(self, last: Self) -> Self:
+        """Return the state to draw. It has the last picture's values while it awaits a mask's."""
+        if self.awaits_mask and len(last.tunings) == len(self.tunings):
+            return self._replace(display=last.display, tunings=last.tunings)
+        return self
+
+    def fitted_to(self, image: tuple[int, int], axes: Axes) -> Self:
+        """Adapt it to frames of this size and these axes, keeping what it can of the view."""
+        if (image, axes, len(self.tunings)) == (self.image, self.axes, axes.extent.channel):
+            return self
+        channels, position = axes.extent.channel, axes.clamped(self.position)
+        further = self.tuning.outdated(Auto.ALL)._replace(ready=False)
+        fresh = channels != len(self.tunings) or not self.tuning.ready
+        state = self._replace(
+            image=image,
+            zoom=self.zoom if image == self.image else None,
+            axes=axes,
+            position=position,
+            tunings=(self.tunings + (further,) * channels)[:channels],
+            playing=self.playing and axes.extent.depth > 1,
+        )
+        return state._with_channel_values() if fresh else state
+
+    def _with_channel_values(self) -> Self:
+        """Apply the options that give a value for each channel."""
+        try:
+            filters = self.given.filters(len(self.tunings))
+        except InputError as error:
+            return self.with_view(self.display.view)._replace(message=str(error))
+        tunings = []
+        for tuning, filter in zip(self.tunings, filters, strict=True):
+            if isinstance(self.given.smooth, PerChannel):
+                tuning = tuning.with_smooth(filter.smooth)
+            if isinstance(self.given.threshold, PerChannel):
+                tuning = tuning.with_thresholds(filter.low, filter.threshold)
+            tunings.append(tuning)
+        return self._replace(tunings=tuple(tunings))
+
+    def seek(self, **where: int) -> Self:
+        """Go to a depth or a time, and stop there."""
+        position = self.axes.clamped(self.position._replace(**where))
+        return self._replace(position=position, playing=False, seeking_focus=False)
+
+    def step(self, by: int) -> Self:
+        """Move along depth or, with only one frame, through the channels or else the files."""
+        if self.depths > 1:
+            return self.seek(depth=self.position.depth + by)
+        return self.turn_channel(by) if len(self.tunings) > 1 else self.ask(TurnFile(by))
+
+    def step_time(self, by: int) -> Self:
+        """Move through time, or as `step` does if there is none."""
+        if self.axes.extent.time > 1:
+            return self.seek(time=self.position.time + by)
+        return self.step(by)
+
+    def turn_channel(self, by: int) -> Self:
+        """Go to the next or previous channel."""
+        channel = (self.position.channel + by) % len(self.tunings)
+        return self._replace(position=self.position._replace(channel=channel))
+
+    def play_or_freeze(self) -> Self:
+        """Play or pause a stack, or freeze or resume a live feed."""
+        if self.streaming or self.frozen:
+            return self._replace(frozen=not self.frozen, playing=False)
+        return self._replace(playing=not self.playing and self.depths > 1, seeking_focus=False)
+
 
 def starting(options: Options) -> State:
     """Return the state in which a window opens."""
     display = options.display._replace(rgb=True, upright=True)
     return State(options, display, (Tuning.given(options),), MEASURES[options.measure].ridges_of)
-
-
-def ask(state: State, request: Request) -> State:
-    """Add a request for the loop to serve."""
-    return state._replace(requests=(*state.requests, request))
-
-
-def tuned(state: State, tuning: Tuning) -> State:
-    """Set the tuning of the channel on the screen."""
-    tunings = list(state.tunings)
-    tunings[state.position.channel] = tuning
-    return state._replace(tunings=tuple(tunings))
-
-
-def all_tuned(state: State, change: Callable[[Tuning], Tuning]) -> State:
-    """Change every channel's tuning."""
-    return state._replace(tunings=tuple(map(change, state.tunings)))
-
-
-def with_filter(state: State, **changes: Any) -> State:
-    """Change those fields of every channel's filter."""
-    return all_tuned(state, lambda tuning: tuning.with_filter(**changes))
-
-
-def with_display(state: State, **changes: Any) -> State:
-    """Change those fields of the display."""
-    return state._replace(display=state.display._replace(**changes))
-
-
-def with_view(state: State, view: str) -> State:
-    """Switch the view. A mask gets an automatic threshold if it has none."""
-    if VIEWS[view].mask:
-        state = all_tuned(state, lambda t: t if t.filter.threshold else t.automated(Auto.THRESHOLD))
-    return with_display(state, view=view)
-
-
-def with_outlines(state: State, shown: bool) -> State:
-    """Show outlines in place of the edges, or go back."""
-    if shown == state.filter.is_outline:
-        return state
-    state, view = with_volume(state, False), state.display.view
-    measure = "canny" if shown else state.edge_measure
-    state = with_filter(state._replace(edge_measure=state.filter.measure), measure=measure)
-    state = all_tuned(state, Tuning.with_outlines if shown else Tuning.without_outlines)
-    return with_view(state, view if VIEWS[view].edges or not shown else "overlay")
-
-
-def with_volume(state: State, volume: bool) -> State:
-    """Filter in three dimensions, or in two. The loop then sets the spacing, or turns it off."""
-    if volume == bool(state.filter.spacing):
-        return state
-    state = with_filter(with_outlines(state, False), spacing=CUBIC if volume else None)
-    if MEASURES[state.filter.measure].needs_volume:
-        state = with_filter(state, measure=FILTER.measure)
-    return all_tuned(state, lambda tuning: tuning.outdated(Auto.FILTER | Auto.STRENGTH))
-
-
-def as_drawn(state: State, last: State) -> State:
-    """Return the state to draw, which has the last picture's values while it awaits a mask's."""
-    if state.awaits_mask and len(last.tunings) == len(state.tunings):
-        return state._replace(display=last.display, tunings=last.tunings)
-    return state
-
-
-def fitted_to(state: State, image: tuple[int, int], axes: Axes) -> State:
-    """Adapt the state to frames of this size and these axes, keeping what it can of the view."""
-    if (image, axes, len(state.tunings)) == (state.image, state.axes, axes.extent.channel):
-        return state
-    channels, position = axes.extent.channel, axes.clamped(state.position)
-    further = state.tuning.outdated(Auto.ALL)._replace(ready=False)
-    fresh = channels != len(state.tunings) or not state.tuning.ready
-    state = state._replace(
-        image=image,
-        zoom=state.zoom if image == state.image else None,
-        axes=axes,
-        position=position,
-        tunings=(state.tunings + (further,) * channels)[:channels],
-        playing=state.playing and axes.extent.depth > 1,
-    )
-    return _with_channel_values(state) if fresh else state
-
-
-def _with_channel_values(state: State) -> State:
-    """Apply the options that give a value for each channel."""
-    try:
-        filters = state.given.filters(len(state.tunings))
-    except InputError as error:
-        return with_view(state, state.display.view)._replace(message=str(error))
-    tunings = []
-    for tuning, filter in zip(state.tunings, filters, strict=True):
-        if isinstance(state.given.smooth, PerChannel):
-            tuning = tuning.with_smooth(filter.smooth)
-        if isinstance(state.given.threshold, PerChannel):
-            tuning = tuning.with_thresholds(filter.low, filter.threshold)
-        tunings.append(tuning)
-    return state._replace(tunings=tuple(tunings))
-
-
-def seek(state: State, **where: int) -> State:
-    """Go to a depth or a time, and stop there."""
-    position = state.axes.clamped(state.position._replace(**where))
-    return state._replace(position=position, playing=False, seeking_focus=False)
-
-
-def step(state: State, by: int) -> State:
-    """Move along depth or, with only one frame, through the channels or else the files."""
-    if state.depths > 1:
-        return seek(state, depth=state.position.depth + by)
-    return turn_channel(state, by) if len(state.tunings) > 1 else ask(state, TurnFile(by))
-
-
-def step_time(state: State, by: int) -> State:
-    """Move through time, or as `step` does if there is none."""
-    if state.axes.extent.time > 1:
-        return seek(state, time=state.position.time + by)
-    return step(state, by)
-
-
-def turn_channel(state: State, by: int) -> State:
-    """Go to the next or previous channel."""
-    channel = (state.position.channel + by) % len(state.tunings)
-    return state._replace(position=state.position._replace(channel=channel))
-
-
-def play_or_freeze(state: State) -> State:
-    """Play or pause a stack, or freeze or resume a live feed."""
-    if state.streaming or state.frozen:
-        return state._replace(frozen=not state.frozen, playing=False)
-    return state._replace(playing=not state.playing and state.depths > 1, seeking_focus=False)

@@ -7,25 +7,7 @@ from typing import NamedTuple
 from sobelgl.filter import MEASURES
 from sobelgl.options import Auto
 from sobelgl.picture import COLOURS, VIEWS
-from sobelgl.viewer.state import (
-    Command,
-    State,
-    TurnFile,
-    all_tuned,
-    ask,
-    camera,
-    play_or_freeze,
-    seek,
-    step,
-    step_time,
-    tuned,
-    turn_channel,
-    with_display,
-    with_filter,
-    with_outlines,
-    with_view,
-    with_volume,
-)
+from sobelgl.viewer.state import Command, State, TurnFile, camera
 
 NOISE_KEY, SAVE_KEY = "n", "Ctrl+S"
 HELP_KEYS, QUIT_KEYS, KERNEL_KEYS = ("h", "?"), ("Esc", "q"), ("t", "s")
@@ -48,57 +30,53 @@ class Binding(NamedTuple):
 
 
 def _edges_by(kernel: str) -> Callable[[State], State]:
-    return lambda s: with_filter(with_view(s, "edges"), kernel=kernel)
+    return lambda s: s.with_view("edges").with_filter(kernel=kernel)
 
 
 def _auto(state: State, from_frame: bool) -> State:
     tuning = state.tuning.automated(Auto.STRENGTH | Auto.CONTRAST)
-    return tuned(state, tuning._replace(from_frame=from_frame))
+    return state.tuned(tuning._replace(from_frame=from_frame))
 
 
 def _smoother(state: State, by: int) -> State:
-    return all_tuned(state, lambda tuning: tuning.with_smooth(state.tuning.next_smooth(by)))
+    return state.all_tuned(lambda tuning: tuning.with_smooth(state.tuning.next_smooth(by)))
 
 
 def _higher_threshold(state: State, by: int) -> State:
     threshold = state.tuning.next_threshold(by)
     if state.recipe.is_mask and not threshold:  # the mask would be all white
         return state
-    return tuned(state, state.tuning.with_threshold(threshold))
+    return state.tuned(state.tuning.with_threshold(threshold))
 
 
 def _denoised(state: State) -> State:
-    return all_tuned(state, lambda tuning: tuning.automated(Auto.FILTER))
+    return state.all_tuned(lambda tuning: tuning.automated(Auto.FILTER))
 
 
 def _plain(state: State) -> State:
-    state = with_outlines(state, False)
-    state = all_tuned(state, lambda tuning: tuning.with_smooth(0.0).with_threshold(0.0))
-    return with_view(state, "edges") if state.display.layers.mask else state
+    state = state.with_outlines(False)
+    state = state.all_tuned(lambda tuning: tuning.with_smooth(0.0).with_threshold(0.0))
+    return state.with_view("edges") if state.display.layers.mask else state
 
 
 def _next_measure(state: State) -> State:
     if state.filter.is_outline:
-        return with_outlines(state, False)
-    state = all_tuned(state, lambda tuning: tuning.outdated(Auto.THRESHOLD))
+        return state.with_outlines(False)
+    state = state.all_tuned(lambda tuning: tuning.outdated(Auto.THRESHOLD))
     names = [name for name in CYCLED if state.filter.spacing or not MEASURES[name].needs_volume]
-    return with_filter(state, measure=_following(names, state.filter.measure))
+    return state.with_filter(measure=_following(names, state.filter.measure))
 
 
 def _toggle_outlines(state: State) -> State:
-    return with_outlines(state, not state.filter.is_outline)
-
-
-def _toggle_volume(state: State) -> State:
-    return with_volume(state, not state.filter.spacing)
+    return state.with_outlines(not state.filter.is_outline)
 
 
 def _next_view(state: State) -> State:
-    return with_view(state, _following(list(VIEWS), state.display.view))
+    return state.with_view(_following(list(VIEWS), state.display.view))
 
 
 def _next_colours(state: State) -> State:
-    return with_display(state, colours=_following(COLOURS, state.display.colours))
+    return state.with_display(colours=_following(COLOURS, state.display.colours))
 
 
 def _following(choices: Sequence[str], current: str) -> str:
@@ -107,9 +85,9 @@ def _following(choices: Sequence[str], current: str) -> str:
 
 SECTIONS = {
     "Strength": [
-        Binding("= +", "stronger", lambda s: tuned(s, s.tuning.stronger(1)), Auto.STRENGTH),
-        Binding("-", "weaker", lambda s: tuned(s, s.tuning.stronger(-1)), Auto.STRENGTH),
-        Binding("0", "strength 1", lambda s: tuned(s, s.tuning.with_strength(1.0))),
+        Binding("= +", "stronger", lambda s: s.tuned(s.tuning.stronger(1)), Auto.STRENGTH),
+        Binding("-", "weaker", lambda s: s.tuned(s.tuning.stronger(-1)), Auto.STRENGTH),
+        Binding("0", "strength 1", lambda s: s.tuned(s.tuning.with_strength(1.0))),
         Binding("a", "auto strength and contrast", partial(_auto, from_frame=False)),
         Binding("A", "auto, from this frame alone", partial(_auto, from_frame=True)),
         Binding(
@@ -131,13 +109,13 @@ SECTIONS = {
         Binding("e", "edges", _edges_by("tuned")),
         Binding("t", "edges, by the texture kernel", _edges_by("texture")),
         Binding("s", "edges, by the shared-memory kernel", _edges_by("shared")),
-        Binding("i", "image", partial(with_view, view="image")),
-        Binding("o", "edges over the image", partial(with_view, view="overlay")),
-        Binding("v", "split; drag the divider", partial(with_view, view="split")),
-        Binding("k", "mask: white from the threshold up", partial(with_view, view="mask")),
+        Binding("i", "image", partial(State.with_view, view="image")),
+        Binding("o", "edges over the image", partial(State.with_view, view="overlay")),
+        Binding("v", "split; drag the divider", partial(State.with_view, view="split")),
+        Binding("k", "mask: white from the threshold up", partial(State.with_view, view="mask")),
         Binding("m", f"next measure: {', '.join(CYCLED)}", _next_measure, Auto.STRENGTH),
         Binding("l", "thin outlines, on or off", _toggle_outlines),
-        Binding("3", "filter as a volume, on or off", _toggle_volume),
+        Binding("3", "filter in 3-D, on or off", lambda s: s.with_volume(not s.filter.spacing)),
         Binding("c", "next colour map", _next_colours),
         Binding("right-drag", "image contrast (across) and level (up)"),
     ],
@@ -148,34 +126,34 @@ SECTIONS = {
         Binding("1", "actual size", lambda s: camera.zoom_to(s, 1.0)),
     ],
     "Frames": [
-        Binding("Left", "frame or slice back", partial(step, by=-1)),
-        Binding("Right", "frame or slice on", partial(step, by=1)),
+        Binding("Left", "frame or slice back", partial(State.step, by=-1)),
+        Binding("Right", "frame or slice on", partial(State.step, by=1)),
         Binding("Shift+wheel", "step through frames or slices"),
-        Binding("Shift+Left", "time point back", partial(step_time, by=-1)),
-        Binding("Shift+Right", "time point on", partial(step_time, by=1)),
-        Binding("Home", "first frame or slice", partial(seek, depth=0)),
-        Binding("End", "last frame or slice", lambda s: seek(s, depth=s.depths - 1)),
-        Binding("Space", "play or pause; freeze a live feed", play_or_freeze),
+        Binding("Shift+Left", "time point back", partial(State.step_time, by=-1)),
+        Binding("Shift+Right", "time point on", partial(State.step_time, by=1)),
+        Binding("Home", "first frame or slice", partial(State.seek, depth=0)),
+        Binding("End", "last frame or slice", lambda s: s.seek(depth=s.depths - 1)),
+        Binding("Space", "play or pause; freeze a live feed", State.play_or_freeze),
         Binding(
             "b",
             "frame or slice in best focus",
             lambda s: s._replace(seeking_focus=s.depths > 1, playing=False),
         ),
-        Binding("Up", "next channel", partial(turn_channel, by=1), Auto.ALL),
-        Binding("Down", "previous channel", partial(turn_channel, by=-1), Auto.ALL),
+        Binding("Up", "next channel", partial(State.turn_channel, by=1), Auto.ALL),
+        Binding("Down", "previous channel", partial(State.turn_channel, by=-1), Auto.ALL),
     ],
     "Files": [
-        Binding("PageUp", "previous file", lambda s: ask(s, TurnFile(-1))),
-        Binding("PageDown", "next file", lambda s: ask(s, TurnFile(1))),
+        Binding("PageUp", "previous file", lambda s: s.ask(TurnFile(-1))),
+        Binding("PageDown", "next file", lambda s: s.ask(TurnFile(1))),
         Binding("drop", "open files or a folder"),
         Binding(
             SAVE_KEY,
             "save the data, and the frame as seen",
-            lambda s: ask(s, Command.SAVE),
+            lambda s: s.ask(Command.SAVE),
             Auto.ALL,
         ),
         Binding(" ".join(HELP_KEYS), "help", lambda s: s._replace(help=not s.help)),
-        Binding(" ".join(QUIT_KEYS), "quit", lambda s: ask(s, Command.QUIT)),
+        Binding(" ".join(QUIT_KEYS), "quit", lambda s: s.ask(Command.QUIT)),
     ],
 }
 

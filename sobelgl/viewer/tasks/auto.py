@@ -21,7 +21,7 @@ from sobelgl.filter.passes import Pass, Region
 from sobelgl.options import FILTER, Auto
 from sobelgl.picture import Display, Recipe
 from sobelgl.viewer.feeds import Stack
-from sobelgl.viewer.state import State, tuned
+from sobelgl.viewer.state import State
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.keys import NOISE_KEY, SAVE_KEY
 from sobelgl.viewer.tasks import Workers
@@ -154,13 +154,13 @@ class Tuner:
         if found.noisy and not (state.message or state.dismissed) and state.display.layers.edges:
             self._warned_of_noise, state = True, state._replace(message=NOISY)
         due = tuning.due if tuning.due & ~taken else Auto.NOTHING
-        return tuned(state, tuning._replace(due=due, ready=True))
+        return state.tuned(tuning._replace(due=due, ready=True))
 
     def _watch(self, state: State, stack: Stack) -> Measurement:
         old = self._levels.get(state.position.channel)
         if old and not self._levels_of(state, stack).far_from(old):
             return Measurement()
-        return self._measure(tuned(state, state.tuning.outdated(Auto.ALL)), stack)
+        return self._measure(state.tuned(state.tuning.outdated(Auto.ALL)), stack)
 
     def _judge_noise(self, state: State, stack: Stack) -> Measurement:
         filter = state.filter

@@ -13,7 +13,7 @@ from sobelgl.files.source import FileError
 from sobelgl.files.stream import frames_at_once
 from sobelgl.sharpness import focus
 from sobelgl.viewer.feeds import Stack
-from sobelgl.viewer.state import Drag, State, seek
+from sobelgl.viewer.state import Drag, State
 from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.tasks import Workers
 
@@ -25,14 +25,9 @@ class Focus:
         self._workers = workers
         self._stack: Stack | None = None
         self._curves: dict[Position, list[float]] = {}  # keyed by the position of the first slice
-        self._curve: list[float] = []
+        self.curve: list[float] = []  # each slice's focus, as far as it is known
         self._job: Future[None] | None = None
         self.stop = threading.Event()  # ends the measurement in progress
-
-    @property
-    def curve(self) -> tuple[float, ...]:
-        """The focus of each slice, as far as it is known."""
-        return tuple(self._curve)
 
     def update(self, state: State, stack: Stack, shown: bool) -> State:
         """Measure while nothing else is going on, and go to the best slice if that was asked."""
@@ -46,9 +41,9 @@ class Focus:
         moving = state.playing or state.dragging == Drag.TIMELINE
         busy = not shown or moving or (state.streaming and not state.frozen)
         wanted = len(curve) < state.depths and (state.seeking_focus or not busy)
-        if curve is not self._curve or not wanted:
+        if curve is not self.curve or not wanted:
             self.stop.set()
-        self._curve = curve
+        self.curve = curve
         if wanted and (not self._job or self._job.done()) and len(curve) < state.depths:
             self.stop.clear()
             self._job = self._workers.start(partial(self._extend, curve, stack, first), stack)
@@ -58,8 +53,8 @@ class Focus:
             return state._replace(message=f"Measuring focus: {len(curve)} of {state.depths} frames")
         scores = np.nan_to_num(curve, nan=-np.inf)
         if scores.min() == scores.max():
-            return seek(state)._replace(message="No frame is in better focus than another.")
-        return seek(state, depth=int(scores.argmax()))._replace(message="")
+            return state.seek()._replace(message="No frame is in better focus than another.")
+        return state.seek(depth=int(scores.argmax()))._replace(message="")
 
     def _extend(self, curve: list[float], stack: Stack, first: Position) -> None:
         def measure(depth: int) -> float:
