@@ -93,6 +93,19 @@ class App:
     def keys(self, *names):
         self.xdotool("key", *names)
 
+    def move(self, x, y):
+        self.xdotool("mousemove", x, y)
+
+    def press(self):
+        self.xdotool("mousedown", 1)
+
+    def release(self):
+        self.xdotool("mouseup", 1)
+
+    def wheel(self, notches, shift=False):
+        turn = "click", "--repeat", abs(notches), 4 if notches > 0 else 5
+        self.xdotool(*("keydown", "shift", *turn, "keyup", "shift") if shift else turn)
+
     def drag(self, start, end, button=1):
         self.xdotool("mousemove", *start, "mousedown", button, "mousemove", *end, "mouseup", button)
 

@@ -179,11 +179,6 @@ def own_record(text: object) -> str:
     return text if re.match(r"sobelgl \d", text) else ""
 
 
-def stateless(read: StoredReader) -> Opener:
-    """Return the opener for a reader that needs nothing prepared."""
-    return lambda: read
-
-
 @contextmanager
 def wrap_errors(path: Path, failure: str = "cannot be read") -> Iterator[None]:
     """Turn any library's error into a one-line FileError that names the file."""

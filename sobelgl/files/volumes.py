@@ -12,7 +12,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.geometry import depth_of
 from sobelgl.files.keeping import stacked
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import FileError, Source, stateless
+from sobelgl.files.source import FileError, Source
 from sobelgl.filter.passes import CUBIC, Spacing
 
 
@@ -82,9 +82,8 @@ def _kind(source: Source) -> str:
 
 def _volume(slices: list[Source]) -> Source:
     def read(index: int) -> Stored:
-        read_file = slices[index].opener()
-        return read_file(0)
+        return slices[index].opener()(0)
 
     paths = tuple(each.path for each in slices)
     described = stacked(slices, as_slices=True)
-    return replace(described, files=paths, frame_files=paths, opener=stateless(read), slices=slices)
+    return replace(described, files=paths, frame_files=paths, opener=lambda: read, slices=slices)

@@ -57,6 +57,16 @@ def test_an_overlay_draws_them_over_the_image(command, backend, dtype):
     assert picture[42, 42, 0] > 150 > picture[0, 0, 0]
 
 
+@pytest.mark.parametrize("colours", ["grey", "inverted", "ember"])
+@pytest.mark.parametrize("level", range(0, 250, 35))
+def test_outlines_stand_out_from_an_image_of_any_brightness(command, level, colours):
+    np.save("a.npy", np.repeat(np.uint16([[level, level + 4]]), 20, axis=1).repeat(20, axis=0))
+    options = f"--measure canny --view overlay --contrast 0:255 --colours {colours} -o out.png"
+    assert command("a.npy", *options.split())[0] == 0
+    luminance = (imagecodecs.imread("out.png")[10] / 255) ** 2.2 @ [0.21, 0.72, 0.07] + 0.05
+    assert luminance[19:21].max() > 2 * luminance[19:21].min()  # the line, and the pixel beside it
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 def test_an_8_bit_files_threshold_says_what_the_library_needs(command, dtype):
     np.save("a.npy", frame := cells(20, 99).astype(dtype))

@@ -13,7 +13,7 @@ from samples import COLOUR, DEEP, STACK, frames_of, only, same
 from sobelgl.core.errors import InputError
 from sobelgl.files.finding import discover
 from sobelgl.files.reading import Raw, Reading, parse_select
-from sobelgl.files.source import FileError, stateless
+from sobelgl.files.source import FileError
 from sobelgl.options import checked_nodata
 
 HYPER = noise((3, 4, 2, 6, 7))
@@ -48,7 +48,7 @@ def test_select(hyper, text, wanted, axes, starts, spacing, interval):
 def test_select_reads_nothing_else(hyper):
     source, asked = only(hyper, select=parse_select("t=2,c=2")), []
     read = source.opener()
-    frames_of(replace(source, opener=stateless(lambda n: asked.append(n) or read(n))))
+    frames_of(replace(source, opener=lambda: lambda n: asked.append(n) or read(n)))
     assert asked == [9, 11, 13, 15]
 
 

@@ -9,7 +9,8 @@ pytestmark = [needs.screen, pytest.mark.endurance]
 
 # The driver's pools take a while to fill, so a first round is not counted. A leak shows in both.
 HEAD = """
-import ctypes, functools, gc, threading, time, glfw, psutil, numpy as np, sobelgl, {library} as xp
+import contextlib, ctypes, functools, gc, io, threading, time
+import glfw, psutil, numpy as np, sobelgl, {library} as xp
 from OpenGL import GL
 from sobelgl.gl.window import Window
 
@@ -70,6 +71,16 @@ TRIALS = {
             with Viewer() as viewer:
                 show_and_see(viewer, frame)
         growth(step, 30)
+    """,
+    "drops": """
+        gc.disable()
+        gc.collect = lambda: None  # the memory must return without it
+        def step(n):
+            viewer = Viewer(serve=n % 2 == 1)
+            viewer.show(frame)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            growth(step, 30)
+        print(printed.getvalue().splitlines()[-1])
     """,
 }
 

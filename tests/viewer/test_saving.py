@@ -1,11 +1,13 @@
-"""Ctrl+S, with no window."""
+"""Ctrl+S."""
 
 import shlex
 import sys
+import threading
 from contextlib import closing, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 import tifffile
@@ -63,3 +65,35 @@ def test_a_shown_array_is_saved_with_the_depth_that_the_library_takes(tmp_path, 
     save(ArrayStack(copy, "", "batch"), Options(volume=True, strength=1))
     saved = tifffile.imread("batch_sobel.tif").reshape(batch.shape)
     assert_same_bits(saved, sobel(batch, volume=True))
+
+
+def test_saves_wait_their_turn_and_a_failure_is_not_hidden(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "abc":
+        np.save(name, FRAME)
+    a, b, c = (FileStack([source]) for source in discover([Path()])[0])
+    Path("b.npy").write_text("gone")
+    state = starting(Options())._replace(window=(280, 400)).fitted_to(a.size, a.axes)
+    with closing(Workers(lambda: None)) as workers:
+        saver, busy = Saver(open_engine("cpu"), workers), threading.Event()
+        workers.start(busy.wait, queued=True)
+        for stack in (a, b, c, a):
+            saver.update(state.ask(Command.SAVE), stack)
+        busy.set()
+    saved = sorted(path.name for path in Path().glob("*.tif"))
+    assert saved == ["a_sobel.tif", "a_sobel_2.tif", "c_sobel.tif"]
+    assert saver.update(state, a).message.startswith("Cannot save: b.npy")
+    assert list(saver.unsaved) == [Path("b.npy")]
+
+
+@needs.screen
+def test_a_save_that_fails_after_escape_gives_its_reason_and_status_2(window, tmp_path):
+    stack = noise((40, 300, 300))
+    tifffile.imwrite(path := tmp_path / "a.tif", stack, compression="zlib")
+    with tifffile.TiffFile(path) as tif, path.open("r+b") as file:
+        file.seek(tif.pages[37].dataoffsets[0] + 99)
+        file.write(bytes(999))
+    app = window("a.tif")
+    app.keys("ctrl+s", "Escape")
+    status, stderr = app.finish()
+    assert (status, stderr[:27], stderr.count("\n")) == (2, "sobelgl: cannot save: a.tif", 1)

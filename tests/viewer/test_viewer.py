@@ -333,7 +333,7 @@ def test_an_array_that_is_still_being_computed_on_another_stream(start, tmp_path
 
 def test_a_minimised_window_draws_nothing_and_takes_arrays_no_faster_than_the_screen(program):
     app = program("""
-        import time
+        import glfw, time
         from sobelgl.gl.screen import Resized
         from sobelgl.gl.window import Window
         from sobelgl.viewer.feeds.arrays import ArrayFeed
@@ -341,6 +341,7 @@ def test_a_minimised_window_draws_nothing_and_takes_arrays_no_faster_than_the_sc
         Window.swap = lambda window: (calls.append("swap"), swap(window))
         ArrayFeed.update = lambda feed, state: calls.append("turn") or update(feed, state)
         viewer = Viewer(strength=5)
+        glfw.set_window_refresh_callback(viewer._window._handle, None)
         viewer._window.post(Resized((0, 0), 1))
         start = time.monotonic()
         while len(calls) < 40:

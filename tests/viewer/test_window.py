@@ -374,3 +374,19 @@ def test_one_key_filters_a_stack_as_a_volume(window, png, command):
     for saved in ("scan_sobel.tif", "scan_sobel.png"):
         assert "--volume" in only(saved).record
         assert command("scan.npy", "--reference", saved, "--backend", "cpu")[0] == 0
+
+
+def test_an_old_message_does_not_hide_a_newer_problem(window, png):
+    def stripe(pixels):
+        return (pixels[:AREA, 13] == (255, 191, 64)).all(axis=1).sum()
+
+    app = window(png)
+    about_noise = stripe(app.looks(has_message))
+    png.write_bytes(png.read_bytes()[:9999])
+    app.looks(lambda pixels: stripe(pixels) > about_noise)
+
+
+def test_keys_with_alt_are_left_to_the_desktop(window, png):
+    app = window(png)
+    app.keys("alt+Escape", "alt+q", "m")
+    app.titled("l2")

@@ -1,8 +1,14 @@
 """The page, in Chromium."""
 
+import signal
+from functools import partial
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
 import imagecodecs
 import needs
 import numpy as np
+import pointing
 import pytest
 from canvas import looks, shows
 from frames import edges, noise
@@ -109,3 +115,53 @@ def test_a_page_says_when_its_link_is_down_and_no_other_origin_can_connect(servi
     )
     app.process.kill()
     page.get_by_text("Trying again").wait_for()
+
+
+def test_the_page_needs_no_keyboard(serving, tab, tmp_path):
+    pointing.write_files(tmp_path)
+    app = serving("-m", "sobelgl", *pointing.OPTIONS, "--serve", "--backend", "cpu")
+    page = tab(app.url)
+
+    def wheel(notches, shift=False):
+        shift and page.keyboard.down("Shift")
+        page.mouse.wheel(0, -100 * notches)
+        shift and page.keyboard.up("Shift")
+
+    screen = SimpleNamespace(move=page.mouse.move, press=page.mouse.down, release=page.mouse.up)
+    screen.wheel, screen.titled, screen.finish = wheel, partial(titled, page), app.finish
+    screen.pixels = partial(looks, page, lambda pixels: pixels.shape == (HEIGHT, WIDTH, 3))
+    pointing.tour(screen, tmp_path)
+
+
+def test_tab_alt_and_a_russian_layout(serving, tab):
+    page = tab(serving("-m", "sobelgl", *OPTIONS).url)
+    titled(page, "edges l1")
+    for key in ("Tab", "Alt+q", "Alt+i", "Shift+Tab", "m"):
+        page.keyboard.press(key)
+    titled(page, "edges l2")
+    russian = {"BracketRight": "\u044a", "BracketLeft": "\u0445"}
+    russian |= {"Period": "\u044e", "Comma": "\u0431", "KeyO": "\u0449"}
+    for code in ("BracketRight", "Period", *russian):
+        page.dispatch_event("canvas", "keydown", {"key": russian[code], "code": code})
+    titled(page, "overlay l2 - smooth 0.7 - threshold 500 ")
+
+
+@pytest.mark.skipif(not needs.LINUX, reason="stops the process with a signal")
+def test_a_hung_link_gets_a_notice_and_stores_no_keys(serving, tab):
+    app = serving("-m", "sobelgl", *OPTIONS)
+    titled(page := tab(app.url), "edges l1")
+    app.process.send_signal(signal.SIGSTOP)
+    page.get_by_text("not answering").wait_for()
+    page.keyboard.press("q")
+    app.process.send_signal(signal.SIGCONT)
+    page.get_by_text("not answering").wait_for(state="hidden")
+    page.keyboard.press("m")
+    titled(page, "edges l2")
+
+
+def test_after_a_restart_an_old_tab_asks_for_the_new_address(serving, tab):
+    app = serving("-m", "sobelgl", *OPTIONS)
+    titled(page := tab(app.url), "diatoms")
+    app.process.kill(), app.process.wait()
+    serving("-m", "sobelgl", "--serve", urlsplit(app.url).port)
+    page.get_by_text("This address no longer works").wait_for()

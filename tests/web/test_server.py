@@ -15,9 +15,11 @@ import numpy as np
 import psutil
 import pytest
 from frames import edges, noise
-from screen import AREA, HEIGHT, WIDTH, as_screen
+from screen import AREA, HEIGHT, WIDTH, as_screen, eventually
 from websockets import ConnectionClosed, InvalidStatus
+from websockets.client import ClientProtocol
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 from sobelgl.core.errors import InputError
 from sobelgl.gl.screen import Key
@@ -119,9 +121,11 @@ def test_only_the_token_and_its_own_origin_get_in(app):
             get(url)
         with pytest.raises(InvalidStatus, match="403"), page(SimpleNamespace(url=url)):
             pass
-    for origin in ("http://example.test", "http://127.0.0.1:1", "null"):
+    for origin in ("http://example.test", "https://example.test", "http://127.0.0.1:1", "null"):
         with pytest.raises(InvalidStatus, match="403"), page(app, origin=origin):
             pass
+    with page(app, origin=root[:-1].replace("http", "https")):  # as behind a proxy
+        pass
     with page(app, origin=root[:-1]) as client:
         client.send('["key", "q", 81]')
         assert app.finish() == (0, "")
@@ -178,3 +182,40 @@ def test_a_port_in_use_and_a_missing_extra_are_clear_errors(serving):
         "import sys, sobelgl.cli.main as m; sys.modules['websockets'] = None; m.main(['--serve'])"
     )
     assert 'pip install ".[web]"' in serving("-c", without).finish()[1]
+
+
+@pytest.mark.skipif(not needs.LINUX, reason="ends the process with a signal")
+def test_pages_that_are_silent_or_do_not_read_are_cut_off_at_the_exit(serving, tmp_path):
+    np.save(tmp_path / "a.npy", noise((3000, 3000)))
+    app = serving("-m", "sobelgl", "a.npy", "--serve", "--backend", "cpu")
+    address = "127.0.0.1", urlsplit(app.url).port
+    with socket.create_connection(address) as silent, socket.create_connection(address) as stalled:
+        protocol = ClientProtocol(parse_uri(app.url.replace("http", "ws")))
+        protocol.send_request(protocol.connect())
+        stalled.sendall(b"".join(protocol.data_to_send()))
+        protocol.receive_data(stalled.recv(4096).partition(b"\r\n\r\n")[0] + b"\r\n\r\n")
+        protocol.send_text(b'["size", 3000, 3048, 1]')  # more than the sockets' buffers hold
+        stalled.sendall(b"".join(protocol.data_to_send()))
+        eventually(lambda: np.testing.assert_(len(stalled.recv(9999, socket.MSG_PEEK)) == 9999))
+        time.sleep(2)  # for the exact picture to follow
+        app.process.terminate()
+        assert (app.finish(8), silent.recv(1)) == ((143, ""), b"")
+
+
+def test_the_last_array_reaches_a_page_that_is_behind(serving, tmp_path):
+    np.save(tmp_path / "a.npy", FRAME)
+    program = """if True:
+        import os, numpy as np, sobelgl
+        with sobelgl.Viewer(serve=True, smooth=0.5, backend="cpu") as viewer:
+            while not os.path.exists("end"):
+                viewer.show(np.random.random((99, 99)))
+            viewer.show(np.load("a.npy"))
+    """
+    with page(app := serving("-c", program)) as client:
+        until_quiet(client, drawn=False) or client.recv(30)
+        (tmp_path / "end").touch()
+        last = [each for each in client if isinstance(each, bytes)][-1]
+    strength = 65535 / np.percentile(edges(FRAME, smooth=0.5), 99.5)
+    wanted = as_screen(edges(FRAME, strength, dtype="uint16", smooth=0.5))
+    assert abs(imagecodecs.imread(last)[:AREA, :, 0] - wanted).max() <= 1
+    assert app.finish() == (0, "")

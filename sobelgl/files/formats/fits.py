@@ -16,14 +16,7 @@ from sobelgl.files.formats.fits_header import Headers, fits, letters, optional
 from sobelgl.files.formats.streams import Inflated, Stream, stream_opener
 from sobelgl.files.geometry import Placement
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import (
-    NotAnImage,
-    Source,
-    StoredReader,
-    own_record,
-    require_size,
-    stateless,
-)
+from sobelgl.files.source import NotAnImage, Source, StoredReader, own_record, require_size
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +128,7 @@ def _source(path: Path, open_stream: Callable[[], Stream], unit: Unit, headers: 
         )
         return read
 
-    opener = open_tiles if tiled else stateless(read_plain)
+    opener = open_tiles if tiled else lambda: read_plain
     value_unit = str(optional(header, "BUNIT") or "").strip()
     bottom_up = str(optional(header, "ROWORDER")).strip().upper() != "TOP-DOWN"
     return Source(

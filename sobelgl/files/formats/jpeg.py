@@ -14,7 +14,7 @@ from sobelgl.files.formats import geo
 from sobelgl.files.formats.sidecars import sidecars
 from sobelgl.files.geometry import Geometry, from_density
 from sobelgl.files.normalise import Stored, exif_orientation, oriented, oriented_size
-from sobelgl.files.source import Source, own_record, stateless
+from sobelgl.files.source import Source, own_record
 from sobelgl.files.write import Target
 
 JFIF, EXIF, COMMENT, SCAN = 0xE0, 0xE1, 0xFE, 0xDA
@@ -73,7 +73,7 @@ def sources(path: Path) -> list[Source]:
 
     shape, dtype = oriented_size(height, width, orientation), np.dtype("u2" if bits > 8 else "u1")
     record = own_record(header.content(COMMENT, b"sobelgl"))
-    plain = Source((path,), shape, dtype, stateless(read), geometry=geometry, record=record)
+    plain = Source((path,), shape, dtype, lambda: read, geometry=geometry, record=record)
     if record or not sidecars(path):
         return [plain]
     return geo.sources(path, "JPEG", verify=lambda: read(0)) or [plain]

@@ -13,7 +13,7 @@ import numpy as np
 from sobelgl.core.errors import InputError
 from sobelgl.files.formats.streams import Stream
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import Source, stateless
+from sobelgl.files.source import Source
 from sobelgl.files.write import Target
 
 PLAIN = "P1", "P2", "P3"  # samples written out as text
@@ -72,7 +72,7 @@ def _source(path: Path, header: netpbmfile.NetpbmFile, spans: list[Span]) -> Sou
         return Stored(samples[::-1] if header.dtype.kind == "f" else samples)
 
     shape, dtype = (len(spans), header.height, header.width), header.dtype
-    return Source((path,), shape, dtype, stateless(read), inverted=dtype == np.bool_)
+    return Source((path,), shape, dtype, lambda: read, inverted=dtype == np.bool_)
 
 
 def _parsed(text: bytes, header: netpbmfile.NetpbmFile) -> np.ndarray:

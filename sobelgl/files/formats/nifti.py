@@ -13,7 +13,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.formats.streams import Inflated, stream_opener
 from sobelgl.files.geometry import NO_FORM, Affines, Clock, Form, Geometry, Placement, magnitude
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import NotAnImage, Source, own_record, require_size, stateless
+from sobelgl.files.source import NotAnImage, Source, own_record, require_size
 
 TYPES = nibabel.nifti1.data_type_codes.value_set("code")
 AXES = "QQCTZ"  # the leading ones, from the seventh to the third
@@ -74,7 +74,7 @@ def sources(path: Path) -> list[Source]:
         (path,),
         shape,
         np.dtype("uint8" if dtype.names else "float64" if slope else dtype),
-        stateless(read),
+        lambda: read,
         AXES[7 - len(shape) :],
         bottom_up=bool(upward),
         geometry=_timed(geometry, header, len(shape) > 3),

@@ -8,7 +8,7 @@ from sobelgl.core.errors import InputError
 from sobelgl.files.formats.streams import Stream
 from sobelgl.files.normalise import Stored
 from sobelgl.files.reading import Raw
-from sobelgl.files.source import Source, stateless
+from sobelgl.files.source import Source
 
 # Suffixes of the files in a folder that are not samples.
 NOTES = ".txt .md .log .csv .json .xml .yaml .yml .ini .hdr .mhd .nhdr".split()  # noqa: SIM905
@@ -23,5 +23,8 @@ def sources(path: Path, raw: Raw) -> list[Source]:
             f"its {size:,} bytes are not a whole number of {raw.width}x{raw.height} {dtype.name} "
             f"frames, of {frame:,} bytes each; check --raw"
         )
-    opener = stateless(lambda index: Stored(Stream(path).array(index * frame, shape, dtype)))
-    return [Source((path,), (size // frame, *shape), dtype, opener)]
+
+    def read(index: int) -> Stored:
+        return Stored(Stream(path).array(index * frame, shape, dtype))
+
+    return [Source((path,), (size // frame, *shape), dtype, lambda: read)]

@@ -18,7 +18,7 @@ from sobelgl.core.errors import Cleanup
 from sobelgl.engines.cuda.engine import CudaEngine
 from sobelgl.engines.frame import Engine, Frame
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import Source, stateless
+from sobelgl.files.source import Source
 from sobelgl.filter.passes import CUBIC, Region, Spacing
 from sobelgl.gl.screen import Dropped
 from sobelgl.viewer.feeds import Scene
@@ -63,7 +63,7 @@ class ArrayStack:
         letters = self.axes.letters
         if letters.endswith("Q") and shape[-3] == 1 and "Z" not in letters:
             letters = f"{letters[:-1]}Z"  # in a file, an unnamed axis of 1 is not depth
-        return Source((Path(name),), shape, dtype, stateless(read), letters, name=name)
+        return Source((Path(name),), shape, dtype, lambda: read, letters, name=name)
 
 
 class ArrayFeed:

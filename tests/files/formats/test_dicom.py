@@ -16,7 +16,7 @@ from samples import frames_of, only, same
 from sobelgl.files.finding import discover
 from sobelgl.files.source import FileError
 from sobelgl.picture import Display, Recipe
-from sobelgl.viewer.drawing.overlay import readout
+from sobelgl.viewer.drawing.status import readout
 
 STACK = noise((5, 24, 30), "int16") >> 4
 
@@ -143,7 +143,7 @@ def test_the_window_reads_out_hounsfield_units(tmp_path):
     save(dataset(step(24, 2024, "int16"), RescaleSlope=1, RescaleIntercept=-1024), tmp_path / "ct")
     read = discover([tmp_path / "ct"])[0][0].reader()
     fields = readout(read(0), 2, 0, Recipe(display=Display(strength=2.0, dtype="uint16")))
-    assert dict(fields) == {
+    assert {field.label: field.value for field in fields} == {
         "x": "2", "y": "0", "value": "1000 HU", "gx": "8000", "gy": "0", "result": "16000",
     }  # fmt: skip
 

@@ -18,7 +18,7 @@ from sobelgl.files.formats.dicom.series import Place
 from sobelgl.files.formats.dicom.tags import FrameTags, number, numbers, value
 from sobelgl.files.geometry import Affines, Placement
 from sobelgl.files.normalise import Stored
-from sobelgl.files.source import FileError, Source, stateless
+from sobelgl.files.source import FileError, Source
 
 MOSAIC = "each frame is a mosaic of slices, whose position is no voxel's; dcm2niix unpacks them"
 
@@ -63,7 +63,7 @@ def examine(path: Path) -> Examined:
         (path,),
         (*lengths.values(), header.Rows, header.Columns),
         dtype,
-        stateless(read),
+        lambda: read,
         "".join(lengths),
         inverted=colour == "MONOCHROME1",
         value_unit="HU" if (value(header, "Modality"), rescaled_to) == ("CT", "HU") else "",
@@ -228,7 +228,7 @@ def _stack(planes: list[Plane], copies: list[Path]) -> tuple[Source, bool]:
         frame_files=[plane.file.path for plane in planes],
         shape=(*shape, *first.shape[-2:]),
         dtype=np.dtype(np.float64) if scaled else first.dtype,
-        opener=stateless(read),
+        opener=lambda: read,
         axes=axes,
         geometry=geometry,
         placement=placement,
