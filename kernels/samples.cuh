@@ -1,4 +1,4 @@
-// The sample types that C++ lacks, and other small things that the kernels share.
+// The sample types, and other small things that the kernels share.
 #pragma once
 
 struct float16 {
@@ -14,6 +14,21 @@ struct bfloat16 {
   unsigned short bits;
   __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
 };
+
+// The host asks for a type by NumPy's name for it.
+using np_bool = unsigned char;
+using np_int8 = signed char;
+using np_uint8 = unsigned char;
+using np_int16 = short;
+using np_uint16 = unsigned short;
+using np_int32 = int;
+using np_uint32 = unsigned;
+using np_int64 = long long;
+using np_uint64 = unsigned long long;
+using np_float16 = float16;
+using np_bfloat16 = bfloat16;
+using np_float32 = float;
+using np_float64 = double;
 
 template <bool FIRST, typename A, typename B> struct Choice { using Type = A; };
 template <typename A, typename B> struct Choice<false, A, B> { using Type = B; };

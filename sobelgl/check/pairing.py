@@ -132,7 +132,7 @@ class Pairs:
                 if reference.record:  # a NIfTI result's intercept is not in our pixels
                     frame.offset = 0.0
                 if reference.record.startswith("sobelgl 0.3.0 "):
-                    recipe = recipe.with_display(dark_on_bright=False)
+                    recipe = recipe.with_display(dim_highlights=False)
                 pair = Pair(*read, recipe, Expected(frame, dtype, whole))
                 if pair.has_own_units and not reference.record:
                     if reference not in self._own_units and (own := _looks_own(pair)) is not None:

@@ -30,7 +30,7 @@ from sobelgl.files.formats import BY_SUFFIX
 from sobelgl.files.reading import Reading
 from sobelgl.files.selecting import of_frames
 from sobelgl.files.source import FileError, Source
-from sobelgl.files.write import Target, encode_bands, write
+from sobelgl.files.write import Target, Transaction, encode_bands
 from sobelgl.filter.passes import WHITE
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,8 @@ def run(
             rows = differences()
             if diff.dtype == "uint16":
                 rows = (np.minimum(np.ceil(each, dtype=float), WHITE) for each in rows)
-            write(diff, encode_bands(diff, rows), arguments.overwrite)
+            with Transaction(arguments.overwrite) as transaction:
+                transaction.write(diff, encode_bands(diff, rows))
         else:
             for _ in differences():
                 pass

@@ -12,7 +12,8 @@ def run(arguments: Arguments, sources: list[Source], errors: list[FileError]) ->
     """Show the sources until the user quits, and return the exit status."""
     open_engine = start_engine(arguments.backend, arguments.device)
     # OpenGL loads while CUDA starts. The screen comes first, as it explains a missing library.
-    window = open_screen(arguments.serve, vsync=not arguments.frames)
+    serve = False if arguments.serve is None else arguments.serve  # never a notebook's cell
+    window = open_screen(serve, vsync=not arguments.frames)
     from sobelgl.viewer.feeds.files import FileFeed
     from sobelgl.viewer.loop import Loop
     from sobelgl.viewer.state import starting

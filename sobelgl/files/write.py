@@ -67,12 +67,6 @@ def encode_bands(target: Target, rows: Iterator[np.ndarray]) -> Iterator[Any]:
             waiting, done = waiting[height:], (done + height) % target.shape[-2]
 
 
-def write(target: Target, bands: Iterator[Any], overwrite: bool) -> None:
-    """Write one result from its encoded bands. Raises FileError if that fails."""
-    with Transaction(overwrite) as transaction:
-        transaction.write(target, bands)
-
-
 class Transaction(AbstractContextManager["Transaction"]):
     """Writes hidden files, and renames them all when its `with` block ends without an error.
 

@@ -132,10 +132,6 @@ class Region(NamedTuple):
         bottom = min(shape[-2], self.y + self.height + by)
         return Region(left, top, right - left, bottom - top)
 
-    def relative_to(self, outer: "Region") -> "Region":
-        """Return the same pixels, counted from the corner of `outer`."""
-        return self._replace(x=self.x - outer.x, y=self.y - outer.y)
-
     def tiles(self, width: int, height: int) -> Iterator["Region"]:
         """Cut the region, row by row, into parts of at most `width` by `height` results."""
         across, down = width * self.step, height * self.step

@@ -44,7 +44,7 @@ class Display(NamedTuple):
     colours: str = COLOURS[0]
     divider: float = 0.5  # as a share of the width
     upright: bool = False  # whether rows that are stored bottom-up are turned over
-    dark_on_bright: bool = True  # outlines are dark over a bright image, unlike those of 0.3.0
+    dim_highlights: bool = True  # under outlines; the pictures of 0.3.0 were made without
 
     @property
     def layers(self) -> View:

@@ -24,13 +24,13 @@ CACHED_PIXELS = 1 << 16  # looked up at a time, so that the temporaries stay in 
 MISSING = 0.0, 0.36, 0.28
 WARM, COLD = (1.0, 0.75, 0.1), (0.1, 0.7, 1.0)  # positive and negative; on white, their complements
 UNDER_OVERLAY = 0.7  # the image's brightness
-BRIGHT, DARK = 0.72, (0.6, 0.0, 0.0)  # from that level of the image, this stands out more than WARM
+WHITE_UNDER_OUTLINES = 0.5  # dimmer, since one-pixel lines need twice its luminance to show
 
 
 def table(recipe: Recipe, inverted: bool) -> np.ndarray:
     """Return 258 by 513 RGB colours. `inverted` says that the file's lowest value is white."""
     display = recipe.display
-    outlines = recipe.filter.is_outline and display.dark_on_bright
+    outlines = recipe.filter.is_outline and display.dim_highlights
     return _table(display.view, display.colours, recipe.is_signed, inverted, outlines)
 
 
@@ -48,9 +48,9 @@ def _table(view: str, colours: str, signed: bool, inverted: bool, outlines: bool
     shades[:MISSING_ROW, NO_COLUMN] = image_shades
     shades[NO_ROW, :MISSING_COLUMN] = edge_shades
     if layers.has_both and not layers.divided:
-        under = UNDER_OVERLAY * image_shades[:, None]
+        dimmed = outlines * (UNDER_OVERLAY - WHITE_UNDER_OUTLINES) * image_shades**2
+        under = (UNDER_OVERLAY * image_shades - dimmed)[:, None]
         ink = edge_shades if colours == "ember" else np.where(signed & (edges < 0), COLD, WARM)
-        ink = np.where(outlines & (image_shades[:, None] > BRIGHT), DARK, ink)
         shades[:MISSING_ROW, :MISSING_COLUMN] = under + (ink - under) * abs(edges)
         shades[:MISSING_ROW, MISSING_COLUMN] = under[:, 0]  # the rim of a hole has an image
     return np.rint(255 * shades).astype(np.uint8)

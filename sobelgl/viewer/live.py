@@ -234,7 +234,7 @@ class Viewer:
 def _before_cell(info: Any) -> None:
     """Close the viewers that this cell opened when it last ran, and those that have ended."""
     for viewer in list(_viewers):
-        viewer._cell = viewer._cell or "none"  # if another widget's callback opened it
+        viewer._cell = viewer._cell or "no cell"  # if another widget's callback opened it
         has_ended = viewer._loop and not viewer._loop.running
         if has_ended or viewer._cell == (info.cell_id or info.raw_cell):
             viewer.close()

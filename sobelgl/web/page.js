@@ -158,19 +158,27 @@ export function connect() {
   }, PING_MS);
 }
 
+const HINT_MS = 3000;
+
 function render({ model, el }) {
   const box = el.appendChild(document.createElement("div")); // since ipywidgets resets el's style
   box.style.cssText = "position: relative; width: 100%; height: 540px";
   const view = attach(box, (message) => model.send(message), () => !model.get("busy"));
   const { canvas } = view;
 
+  let fading;
   function explain() {
+    clearTimeout(fading);
     const focused = canvas.getRootNode().activeElement === canvas;
     canvas.style.outline = focused ? "2px solid #ffbf40" : "none";
     canvas.style.outlineOffset = "-2px";
     if (!focused && !canvas.matches(":hover")) view.say("");
     else if (model.get("busy")) view.say("Keys and mouse work once the running cell has ended.");
-    else view.say(focused ? "Esc gives the keys back." : "Click to use the keys and the wheel.");
+    else if (!focused) view.say("Click to use the keys and the wheel.");
+    else {
+      view.say("Esc gives the keys back.");
+      fading = setTimeout(view.say, HINT_MS, "");
+    }
   }
   for (const type of ["focus", "blur", "pointerenter", "pointerleave"])
     canvas.addEventListener(type, explain);

@@ -54,7 +54,7 @@ def test_an_overlay_draws_them_over_the_image(command, backend, dtype):
     assert command(*options, "-o", "out.png")[0] == command(*options, "--headless")[0] == 0
     picture = imagecodecs.imread("out.png")
     assert np.array_equal(np.ptp(picture, axis=2) > 0, sobel(frame, measure="canny") > 0)
-    assert picture[42, 42, 0] > 150 > picture[0, 0, 0]
+    assert picture[42, 42, 0] > 110 > picture[0, 0, 0]
 
 
 @pytest.mark.parametrize("colours", ["grey", "inverted", "ember"])

@@ -36,7 +36,7 @@ def test_nifti_and_fits_results_match_in_the_order_and_units_that_they_have(
     assert command(*given, "--backend", "cpu")[1].startswith("match:")
 
 
-def test_outlines_that_were_amber_all_over_still_match(command):
+def test_outlines_over_undimmed_highlights_still_match(command):
     given = STORED / "0.3.0/input.tif", "--reference", STORED / "0.3.0/outlines.png"
     assert command(*given, "--backend", "cpu")[1].startswith("match:")
 

@@ -8,9 +8,9 @@ from frames import PLAIN_MEASURES, Case
 
 from sobelgl.core.errors import CudaError
 from sobelgl.core.resources import KERNELS as FOLDER
-from sobelgl.core.samples import engine_type, real_type
+from sobelgl.core.samples import ENGINE_TYPE, engine_type, real_type
 from sobelgl.core.threads import in_order
-from sobelgl.engines.cuda.compile import C_TYPES, cubin
+from sobelgl.engines.cuda.compile import cubin
 from sobelgl.engines.cuda.variants import Form, copy_variant, filter_variant
 from sobelgl.filter.passes import CUBIC, KERNELS, RESULT_TYPES, Pass
 
@@ -30,7 +30,7 @@ SETTINGS = [
 ]
 # Every type with every kernel and form of launch, and the settings in turn.
 FORMS = product(
-    C_TYPES, [*KERNELS, "smooth"], [Form(drift=3), Form(aligned=True), Form(pooled=True)]
+    ENGINE_TYPE, [*KERNELS, "smooth"], [Form(drift=3), Form(aligned=True), Form(pooled=True)]
 )
 FILTERS = {
     variant_of(
@@ -41,10 +41,10 @@ FILTERS = {
     for (source, kernel, form), chosen in zip(FORMS, cycle(SETTINGS))
 } | {
     variant_of(chosen, source, Form(transposed=True))
-    for source, chosen in zip(C_TYPES, cycle(SETTINGS[:4]))
+    for source, chosen in zip(ENGINE_TYPE, cycle(SETTINGS[:4]))
 }
 COPIES = [
-    copy_variant(source, engine_type(source, c), c) for source in C_TYPES for c in (False, True)
+    copy_variant(source, engine_type(source, c), c) for source in ENGINE_TYPE for c in (False, True)
 ]
 COPIES += [copy_variant(source, source, False, "range", axes=5) for source in ("int64", "uint64")]
 FILTERS |= {

@@ -98,6 +98,7 @@ class Notebook:
 
     def listens(self):
         """Waits until the kernel hears the page, with the pointer on the picture."""
+        self.page.mouse.move(0, 0)
         self.page.locator("canvas").hover()
         self.page.get_by_text(re.compile("Click to use|Esc gives")).wait_for()
 

@@ -7,22 +7,6 @@ from sobelgl.core.resources import KERNELS
 from sobelgl.engines.cuda import driver
 from sobelgl.engines.cuda.driver import cu
 
-C_TYPES = {
-    "bool": "unsigned char",
-    "int8": "signed char",
-    "uint8": "unsigned char",
-    "int16": "short",
-    "uint16": "unsigned short",
-    "int32": "int",
-    "uint32": "unsigned",
-    "int64": "long long",
-    "uint64": "unsigned long long",
-    "float16": "float16",
-    "bfloat16": "bfloat16",
-    "float32": "float",
-    "float64": "double",
-}
-
 Macros = tuple[tuple[str, str | int], ...]
 
 

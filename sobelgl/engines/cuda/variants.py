@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sobelgl.core.samples import real_type
-from sobelgl.engines.cuda.compile import C_TYPES, Macros
+from sobelgl.engines.cuda.compile import Macros
 from sobelgl.engines.cuda.memory import ITEM_SIZE
 from sobelgl.engines.cuda.textures import FORMATS
 from sobelgl.filter.passes import MAX_RADIUS, SPIKE, Pass
@@ -116,8 +116,8 @@ def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
         threads, span, rows = (256, 256, 1) if pooled else (384, 384 * 128, 1)
     zeroes = pass_.threshold and kernel != "despike"
     macros: dict[str, str | int] = {
-        "SOURCE": C_TYPES[source],
-        "RESULT": C_TYPES[pass_.dtype],
+        "SOURCE": f"np_{source}",
+        "RESULT": f"np_{pass_.dtype}",
         "VALUE": (pass_.measure or pass_.operation).upper(),
         "WEAK": "MASK" if pass_.mask else "ZERO" if zeroes else "KEEP",
         "SPIKE": SPIKE,
@@ -154,7 +154,7 @@ def copy_variant(
     source: str, result: str, colour: bool, kernel: str = "convert", axes: int = 2
 ) -> Variant:
     """Return the variant of convert.cu, or of range.cu, for these types."""
-    types = ("FROM", C_TYPES[source]), ("TO", C_TYPES[result])
+    types = ("FROM", f"np_{source}"), ("TO", f"np_{result}")
     offsets = _offsets(CopyArguments, "Copy")
     macros = *types, ("AXES", axes), ("COLOUR", int(colour)), ("LAYOUT", offsets)
     return Variant(kernel, macros, 256, 128, 8)

@@ -55,26 +55,23 @@ class Renderer:
 
     def draw(self, state: State, scene: Scene, *, afresh: bool = False) -> None:
         """Draw a frame and show it. With `afresh`, the CPU filters it again too."""
-        with self._window.drawing():
-            self._draw(state, scene, afresh)
-
-    def _draw(self, state: State, scene: Scene, afresh: bool) -> None:
         now = time.monotonic()
         due = now >= self._status_due
-        self._painter.begin(state.window)
-        box = scene.picture and self._draw_picture(state, scene.picture, afresh, timed=due)
-        # Where OpenGL is slow, clearing under the picture would cost as much as drawing it.
-        self._painter.fill(BACKGROUND, *camera.margins(state, box or (0, 0, 0, 0)))
         if due:
             period = LIVE_STATUS_PERIOD if state.streaming else STATUS_PERIOD
             self._measured, self._status_due = scene.picture, now + period
-        if due or not self.drawn or _but_picture(*self.drawn) != _but_picture(state, scene):
-            kernel = "" if self._engine.device is None else f" {state.filter.kernel}"
-            engine = f"{self._engine.name}{kernel}, {self.pipeline.transfer}"
-            self.overlay.update(state, scene, Field(engine, self._frame_time), measure=due)
-            self._window.set_title(printable(title(state, scene, engine)))
-        self.overlay.draw(state, scene)
-        self._window.swap()
+        with self._window.drawing():
+            self._painter.begin(state.window)
+            box = scene.picture and self._draw_picture(state, scene.picture, afresh, timed=due)
+            # Where OpenGL is slow, clearing under the picture would cost as much as drawing it.
+            self._painter.fill(BACKGROUND, *camera.margins(state, box or (0, 0, 0, 0)))
+            if due or not self.drawn or _but_picture(*self.drawn) != _but_picture(state, scene):
+                kernel = "" if self._engine.device is None else f" {state.filter.kernel}"
+                engine = f"{self._engine.name}{kernel}, {self.pipeline.transfer}"
+                self.overlay.update(state, scene, Field(engine, self._frame_time), measure=due)
+                self._window.set_title(printable(title(state, scene, engine)))
+            self.overlay.draw(state, scene)
+            self._window.swap()
         self.drawn, self._drawn_at = (state, scene), now
 
     def _draw_picture(self, state: State, picture: Frame, afresh: bool, timed: bool) -> Box | None:

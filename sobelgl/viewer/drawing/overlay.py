@@ -93,7 +93,7 @@ class Overlay:
         left, top, right, bottom = control.box
         self._painter.fill(panels.ACCENT, (left, bottom - 2 * thin, right, bottom))
         if top >= camera.bar_top(state):
-            lines = [f"{keys.BINDINGS[key].does} (key {key})" for key in control.keys]
+            lines = [f'{keys.BINDINGS[key].does} (key "{key}")' for key in control.keys]
             lines += ["click either half, drag, or turn the wheel"] * (len(control.keys) > 1)
             tip = panels.message("\n".join(lines), state.window[0], state.scale)
             corner = min(left, state.window[0] - tip.width), camera.bar_top(state) - tip.height

@@ -61,7 +61,8 @@ def readout(frame: Frame, x: int, y: int, recipe: Recipe) -> Fields:
     pixel, passes = Region(x, y, 1, 1), recipe.edge_passes()
     around = pixel.grown(passes[0].halo, frame.shape)
     # NumPy filters the few pixels around it, so that no kernel need be compiled.
-    patch, centre = Frame(frame.read(around), engine=REFERENCE), pixel.relative_to(around)
+    patch = Frame(frame.read(around), engine=REFERENCE)
+    centre = Region(x - around.x, y - around.y, 1, 1)
     result = frame.fetch(passes, pixel) if passes[1:] else patch.fetch(passes, centre)
     # Through text, so that 0.1 in float32 does not grow digits that the file never had.
     value = frame.value(float(str(patch.samples[centre.y, centre.x])))

@@ -67,10 +67,6 @@ def _next_measure(state: State) -> State:
     return state.with_filter(measure=_following(names, state.filter.measure))
 
 
-def _toggle_outlines(state: State) -> State:
-    return state.with_outlines(not state.filter.is_outline)
-
-
 def _next_view(state: State) -> State:
     return state.with_view(_following(list(VIEWS), state.display.view))
 
@@ -114,7 +110,7 @@ SECTIONS = {
         Binding("v", "split; drag the divider", partial(State.with_view, view="split")),
         Binding("k", "mask: white from the threshold up", partial(State.with_view, view="mask")),
         Binding("m", f"next measure: {', '.join(CYCLED)}", _next_measure, Auto.STRENGTH),
-        Binding("l", "thin outlines, on or off", _toggle_outlines),
+        Binding("l", "outlines, on or off", lambda s: s.with_outlines(not s.filter.is_outline)),
         Binding("3", "filter in 3-D, on or off", lambda s: s.with_volume(not s.filter.spacing)),
         Binding("c", "next colour map", _next_colours),
         Binding("right-drag", "image contrast (across) and level (up)"),

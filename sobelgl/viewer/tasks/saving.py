@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sobelgl.batch import Batch
 from sobelgl.batch.record import command, shared_options
-from sobelgl.core.errors import InputError, printable
+from sobelgl.core.errors import one_line, printable
 from sobelgl.core.resources import ASSETS
 from sobelgl.engines.frame import Engine
 from sobelgl.files.finding import numbered
@@ -66,9 +66,9 @@ class Saver:
                 self._write(source, [Recipe(each.filter, data) for each in state.tunings], tif),
                 self._write(_one_frame(source, state.axes.number(state.position)), [seen], png),
             )
-        except (InputError, OSError) as error:
-            self.unsaved[source.path] = failure = f"Cannot save: {error}"
-            log.error("cannot save: %s", error)  # the window may have closed
+        except Exception as error:  # of any kind, as the loop may have ended and cannot raise it
+            self.unsaved[source.path] = failure = f"Cannot save: {one_line(error)}"
+            log.error("cannot save: %s", one_line(error))
             return failure
         self.unsaved.pop(source.path, None)
         if stack.live:  # no command can read a program's array

@@ -13,7 +13,7 @@ from samples import BYTES, DEEP, STACK, assert_refused_or, frames_of, luma, only
 from sobelgl.core.errors import InputError
 from sobelgl.files.finding import discover
 from sobelgl.files.formats import BY_NAME, geo
-from sobelgl.files.write import Target, encode_bands, write
+from sobelgl.files.write import Target, Transaction, encode_bands
 
 rasterio = pytest.importorskip("rasterio")
 pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
@@ -177,7 +177,8 @@ def test_a_georeferenced_result_keeps_its_record():
     target = Target(
         Path("b.tif"), BY_NAME["tif"], DEEP.shape, "uint8", "", source.geometry, "sobelgl 1"
     )
-    write(target, encode_bands(target, iter([BYTES])), False)
+    with Transaction(overwrite=False) as transaction:
+        transaction.write(target, encode_bands(target, iter([BYTES])))
     (result,), _ = discover([target.path])
     assert (result.record, result.geometry) == (target.record, source.geometry)
 

@@ -15,7 +15,7 @@ from sobelgl.files.finding import discover
 from sobelgl.files.formats import BY_NAME
 from sobelgl.files.formats.tiff import ome
 from sobelgl.files.geometry import Geometry
-from sobelgl.files.write import Target, encode_bands, write
+from sobelgl.files.write import Target, Transaction, encode_bands
 
 
 def voxel(path):
@@ -125,7 +125,8 @@ def test_calibration_is_right_or_absent(command, tmp_path, options, wanted):
 def test_results_record_it_for_every_order_of_axes(tmp_path, axes, geometry, wanted):
     stack = noise((*(2,) * len(axes), 5, 6))
     target = Target(tmp_path / "a.tif", BY_NAME["tif"], stack.shape, "uint16", axes, geometry)
-    write(target, encode_bands(target, iter(stack.reshape(-1, 5, 6))), False)
+    with Transaction(overwrite=False) as transaction:
+        transaction.write(target, encode_bands(target, iter(stack.reshape(-1, 5, 6))))
     assert wanted == voxel(target.path)
     with tifffile.TiffFile(target.path) as file:
         assert file.series[0].axes == f"{axes}YX"

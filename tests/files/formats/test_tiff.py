@@ -15,7 +15,7 @@ from samples import BYTES, COLOUR, DEEP, STACK, luma, same, tiff
 from sobelgl.files.finding import discover
 from sobelgl.files.formats import BY_NAME
 from sobelgl.files.formats.tiff import pages
-from sobelgl.files.write import Target, encode_bands, write
+from sobelgl.files.write import Target, Transaction, encode_bands
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,8 @@ def test_results_hold_their_samples_and_record(tmp_path, dtype, axes):
     target = Target(
         tmp_path / "a.tif", BY_NAME["tif"], stack.shape, dtype, axes, record="sobelgl 1 --view x"
     )
-    write(target, encode_bands(target, iter(stack.reshape(4, 37, 45))), False)
+    with Transaction(overwrite=False) as transaction:
+        transaction.write(target, encode_bands(target, iter(stack.reshape(4, 37, 45))))
     np.testing.assert_array_equal(tifffile.imread(target.path), stack, strict=True)
     (source,), _ = discover([target.path])
     assert (source.record, source.axes) == (target.record, axes)
