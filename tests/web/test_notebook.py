@@ -79,11 +79,11 @@ class Notebook:
         self.page.wait_for_function(f"window.jupyterapp && {kernel}?.status === 'idle'")
 
     def start(self, cell):
-        run = "window.ran = jupyterapp.commands.execute('notebook:run-cell')"
-        self.evaluate(f"panel.content.activeCellIndex = {cell}; {run}")
+        run = "jupyterapp.commands.execute('notebook:run-cell').finally(() => window.ran = true)"
+        self.evaluate(f"panel.content.activeCellIndex = {cell}; window.ran = false; {run}")
 
     def finish(self):
-        self.evaluate("await window.ran")
+        self.page.wait_for_function("window.ran")
 
     def run(self, cell):
         """Runs a cell, and returns what it printed."""
