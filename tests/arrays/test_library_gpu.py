@@ -399,7 +399,7 @@ def test_outlines_of_strided_views(cupy, monkeypatch, view, sigma, nodata):
 @pytest.mark.parametrize("view", [name for name in VIEWS if name != "frame"] + ["volume"])
 @pytest.mark.parametrize(
     ("sigma", "nodata", "spacing"),
-    [(0, None, None), (0, 7, None), (1, 7, (2, 1, 1)), (1, None, (30, 2, 1))],
+    [(0, None, None), (0, 7, None), (1, 7, (2, 1, 1)), (1, None, (30, 2, 1)), (1, 7, (30, 2, 1))],
 )
 def test_volumes_of_strided_views(cupy, monkeypatch, view, sigma, nodata, spacing):
     monkeypatch.setattr("sobelgl.engines.cuda.steps.PASS_PIXELS", 20000)

@@ -341,7 +341,7 @@ def test_a_minimised_window_draws_nothing_and_takes_arrays_no_faster_than_the_sc
         Window.swap = lambda window: (calls.append("swap"), swap(window))
         ArrayFeed.update = lambda feed, state: calls.append("turn") or update(feed, state)
         viewer = Viewer(strength=5)
-        glfw.set_window_refresh_callback(viewer._window._handle, None)
+        glfw.set_window_refresh_callback(viewer._window._handle, lambda _: None)
         viewer._window.post(Resized((0, 0), 1))
         start = time.monotonic()
         while len(calls) < 40:

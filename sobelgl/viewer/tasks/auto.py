@@ -26,7 +26,7 @@ from sobelgl.viewer.state.axes import Position
 from sobelgl.viewer.state.keys import NOISE_KEY, SAVE_KEY
 from sobelgl.viewer.tasks import Workers
 
-NOISY = f"These edges are mostly noise. Press {NOISE_KEY}, or raise smooth, to remove it."
+NOISY = f"These edges are mostly noise. Press {NOISE_KEY} to smooth it away."
 WATCH_PERIOD = 0.5  # seconds between checks of a live feed's levels
 DRIFT = 1.5  # the factor by which levels may change before the automatic values are measured again
 THUMBNAIL = 128  # pixels along its longer side
