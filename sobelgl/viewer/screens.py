@@ -17,10 +17,10 @@ def open_screen(serve: bool | int | None, *, vsync: bool = True) -> Screen:
 
     A server's address is printed. Raises SobelError if the screen cannot be opened.
     """
-    # PyOpenGL keeps an exception from its import, and with it every caller's variables, so that a
-    # Viewer would never be dropped. If it cannot be loaded, the screen's own import says why.
+    # PyOpenGL keeps exceptions from its imports, and with them every caller's variables, so that a
+    # Viewer would not be dropped. If it cannot be loaded, the screen's own import says why.
     with ThreadPoolExecutor(1) as other_thread:
-        other_thread.submit(import_module, "OpenGL.GL")
+        other_thread.submit(import_module, "sobelgl.viewer.loop")
     # Spyder's console has a kernel too, but no widgets.
     in_notebook = serve is None and kernel_shell() and "spyder_kernels" not in sys.modules
     if in_notebook and find_spec("anywidget"):

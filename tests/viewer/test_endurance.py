@@ -72,17 +72,17 @@ TRIALS = {
                 show_and_see(viewer, frame)
         growth(step, 30)
     """,
-    "drops": """
-        gc.disable()
-        gc.collect = lambda: None  # the memory must return without it
+}
+for name, serve in ("dropped windows", False), ("dropped servers", True):
+    TRIALS[name] = f"""
+        gc.collect = gc.disable  # the memory must return without it
         def step(n):
-            viewer = Viewer(serve=n % 2 == 1)
+            viewer = Viewer(serve={serve})
             viewer.show(frame)
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             growth(step, 30)
         print(printed.getvalue().splitlines()[-1])
-    """,
-}
+    """
 
 
 @pytest.mark.parametrize("trial", TRIALS)

@@ -83,7 +83,7 @@ def test_it_ends_when_it_is_dropped_even_by_another_thread(output):
             viewer = Viewer()
             viewer.show(frame)
         first_use()
-        print(len(windows))
+        assert not windows
         held = [Viewer()]
         held[0].show(frame)
         threading.Thread(target=held.clear).start()
@@ -92,4 +92,4 @@ def test_it_ends_when_it_is_dropped_even_by_another_thread(output):
         with Viewer():
             print(len(windows))
     """)
-    assert printed == "0\n1\n"
+    assert printed == "1\n"
