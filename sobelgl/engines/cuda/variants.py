@@ -99,11 +99,8 @@ def filter_variant(pass_: Pass, source: str, form: Form) -> Variant:
         span = 30 * vector_length(source, pass_.dtype, pooled)
     elif kernel == "smooth":
         # As deep as 48 KB of shared memory allow. Floats need a second plane, for their holes.
-        planes = (
-            (1 + ("float" in source or pass_.nodata is not None))
-            * ITEM_SIZE[real_type(source)]
-            // 4
-        )
+        has_holes = "float" in source or pass_.nodata is not None
+        planes = (1 + has_holes) * ITEM_SIZE[real_type(source)] // 4
         threads, rows = 256, 32 // planes
         span = threads - 8 * -(-pass_.radius // 4) - 2
     elif kernel == "smooth_z":
